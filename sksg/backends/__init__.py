@@ -1,0 +1,1 @@
+"""Implementations of `sksg.problem.Problem`."""

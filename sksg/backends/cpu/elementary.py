@@ -1,0 +1,58 @@
+"""Branch-free `exp` and `log`, accurate to a few units in the last place.
+
+A call into the C library spills every vector register and keeps a loop from vectorising.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numba.extending import overload
+
+from sksg.formulas import elementary
+
+# Reassociation would undo the rounding trick and the order of the polynomials.
+_AS_WRITTEN = {"fastmath": {"contract"}}
+_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
+_LOG2_HIGH = 0.6931471803691238  # Few enough bits for its multiples to be exact.
+_LOG2_LOW = 1.9082149292705877e-10
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_E = tuple(1 / math.factorial(k) for k in range(14))
+_L = tuple(2 / (2 * k + 1) for k in range(10))
+
+
+@overload(elementary.exp, jit_options=_AS_WRITTEN)
+def _exp(x: float) -> Callable[[float], float]:
+    def exp(x: float) -> float:
+        rounded = x * (1 / math.log(2)) + _ROUNDER
+        k = rounded - _ROUNDER
+        r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+        # Taylor's series, paired up (Estrin) because each step of a sweep waits for the result.
+        r2 = r * r
+        r4 = r2 * r2
+        low = (1 + r) + r2 * (_E[2] + r * _E[3])
+        middle = (_E[4] + r * _E[5]) + r2 * (_E[6] + r * _E[7])
+        high = (_E[8] + r * _E[9]) + r2 * (_E[10] + r * _E[11]) + r4 * (_E[12] + r * _E[13])
+        series = (low + r4 * middle) + (r4 * r4) * high
+        power = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+        result = 0.0 if x < -700 else series * power
+        return math.inf if x > 709 else result
+
+    return exp
+
+
+@overload(elementary.log, jit_options=_AS_WRITTEN)
+def _log(x: float) -> Callable[[float], float]:
+    def log(x: float) -> float:
+        """For positive `x`. Infinity gives NaN."""
+        bits = np.float64(x).view(np.int64)
+        k = (bits - _SQRT_HALF_BITS) >> 52
+        mantissa = np.int64(bits - (k << 52)).view(np.float64)
+        s = (mantissa - 1) / (mantissa + 1)
+        u = s * s
+        u2 = u * u
+        low = (_L[0] + u * _L[1]) + u2 * (_L[2] + u * _L[3])
+        high = (_L[4] + u * _L[5]) + u2 * ((_L[6] + u * _L[7]) + u2 * (_L[8] + u * _L[9]))
+        return np.int32(k) * math.log(2) + s * (low + (u2 * u2) * high) + (x - x)
+
+    return log

@@ -1,0 +1,310 @@
+"""A linear model over a dense or CSR matrix in memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sksg.backends.cpu import passes, sweeps
+from sksg.backends.cpu.model import Data
+from sksg.backends.cpu.rows import Shape, raw_rows, row_buffer, standard_rows
+from sksg.backends.cpu.stepping import Rule, State
+from sksg.backends.cpu.threads import Pieces, piece_length, share_out
+from sksg.formulas import losses
+from sksg.jit import read_only
+from sksg.problem import (
+    Anchored,
+    Array,
+    Average,
+    Estimate,
+    Memory,
+    Problem,
+    Recursive,
+    Swept,
+    Table,
+    Update,
+    Visits,
+)
+from sksg.scaling import Units
+
+_EMPTY = np.empty(0)
+_WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
+
+
+@dataclass
+class Sample:
+    """Rows of a matrix with their targets and weights."""
+
+    X: Any
+    """A C-ordered array or a CSR matrix without duplicates, of float32 or float64."""
+    targets: Array
+    """Float64, with one column per output or one column of class numbers."""
+    weights: Array | None = None
+    members: Array | None = None
+    """The rows that belong to the sample, as uint32. None for all of them."""
+
+
+class LinearProblem(Problem):
+    """The objective of a linear model. `sample.X` is read through `units`, never copied."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        *,
+        n_outputs: int,
+        loss: losses.Loss,
+        loss_parameters: Array,
+        l1: float,
+        l2: float,
+        fit_intercept: bool,
+        units: Units | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        X, self._members = sample.X, sample.members
+        self._height, self._width = X.shape
+        self._order = np.arange(self._height, dtype=np.uint32) if sample.members is None else sample.members
+        n_weights = self._width * n_outputs
+        super().__init__(
+            n_rows=len(self._order),
+            n_parameters=n_weights + n_outputs,
+            n_penalised=n_weights,
+            loss=loss,
+            l1=l1,
+            l2=l2,
+        )
+        self._outputs, self._n_jobs = n_outputs, n_jobs
+        self._sparse = not isinstance(X, np.ndarray)
+        self._row_size = max(1.0, X.nnz / self._height) if self._sparse else self._width
+        self._row_work = (self._row_size + _WORK_PER_LOSS) * n_outputs
+        self._data = Data(
+            standard_rows(raw_rows(X), units.centre, units.factor) if units else raw_rows(X),
+            Shape(self._width, n_outputs if n_outputs > 1 else None),
+            read_only(sample.targets),
+            read_only(_EMPTY if sample.weights is None else sample.weights),
+            loss.code,
+            read_only(loss_parameters),
+            float(fit_intercept),
+        )
+
+    def mean_loss(self, x: Array, rows: Array | None = None) -> float:
+        return self._evaluate(self._data, x, rows, with_gradient=False)[0]
+
+    def loss_and_gradient(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        return self._evaluate(self._data, x, rows)[:2]
+
+    def loss_gradient_and_variance(self, x: Array, rows: Array | None) -> tuple[float, Array, float]:
+        loss, gradient, mean_square = self._evaluate(self._data, x, rows, norms=self._squared_norms)
+        count = self.n_rows if rows is None else len(rows)
+        return loss, gradient, max(0.0, mean_square - gradient @ gradient) * count / max(1, count - 1)
+
+    def baseline(self) -> float:
+        # At zero every class has the same loss, so one row tells.
+        alike = self.loss.name in losses.MARGIN_LOSSES
+        data = self._data._replace(weights=read_only(_EMPTY)) if alike else self._data
+        order = self._order[:1] if alike else self._order
+        return passes.loss_at_zero(data, order, np.empty(self._outputs)) / len(order)
+
+    def row_smoothness(self) -> Array:
+        bounds = self._row_curvature * self._squared_norms
+        return bounds if self._members is None else bounds[self._members]
+
+    def smoothness(self, rows: Array | None = None) -> float:
+        # Power iteration on X'CX, whose product with v is the gradient of least squares towards 0.
+        gram = self._data._replace(
+            shape=Shape(self._width, None),
+            targets=read_only(np.zeros((self._height, 1))),
+            weights=read_only(np.full(self._height, self._row_curvature)),
+            loss=losses.SQUARED_ERROR,
+        )
+        vector, bound = np.random.default_rng(0).random(self._width + 1), 0.0
+        for _ in range(100):
+            vector = self._evaluate(gram, vector / np.linalg.norm(vector), rows)[1]
+            previous, bound = bound, float(np.linalg.norm(vector))
+            if not bound > previous * 1.001:
+                break
+        return bound
+
+    def parameter_scale(self) -> float:
+        return self._target_size / (self._mean(self._squared_norms) or 1.0) ** 0.5
+
+    def amortising_batch(self) -> int:
+        return int(np.ceil(self._width / self._row_size))
+
+    def table(self, x: Array, entries: Array | None = None) -> Table:
+        if entries is None or entries.shape != (self._height, self._outputs):
+            entries = np.zeros((self._height, self._outputs))
+            return Table(entries, self._evaluate(self._data, x, None, table=entries.ravel())[1])
+        given = self._data._replace(targets=read_only(entries), weights=read_only(_EMPTY), loss=losses.LINEAR)
+        return Table(entries.copy(), self._evaluate(given, x, None)[1])
+
+    def sweep(
+        self,
+        x: Array,
+        visits: Visits,
+        steps: Array,
+        update: Update,
+        memory: Memory,
+        estimate: Estimate = None,
+        average: Average | None = None,
+    ) -> Swept:
+        size, n_visits = visits.batch_size, len(visits.order)
+        if n_visits == 0:
+            return Swept(0, 0, np.nan)
+        recursive = isinstance(estimate, Recursive)
+        decays = update.idle == "decays" and estimate is None
+        lazy = self._sparse and update.idle != "moves" and not recursive
+        state = State(
+            x,
+            memory.a,
+            memory.b,
+            mean=None if estimate is None else estimate.mean,
+            reference=estimate[0] if isinstance(estimate, Anchored | Recursive) else None,
+            previous=estimate.previous if isinstance(estimate, Recursive) else None,
+            table=estimate.entries if isinstance(estimate, Table) else None,
+            total=average.total if average else None,
+            rarity=self._rarity if lazy and not decays else None,
+        )
+        shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None
+        rule = Rule(
+            self.l1,
+            self.l2,
+            tuple(map(float, update.constants)),
+            decay=self.l2 if decays else None,
+            n_rows=self.n_rows,
+            first_averaged=memory.t + 1 + (average.skip if average else 0),
+            shrinkage=-1.0 if shrinkage is None else float(shrinkage),
+        )
+        route = sweeps.Route(self._physical(visits.order), size, self._per_physical_row(visits.boost), steps)
+        space: Any = sweeps.Scratch(self._buffer(), np.zeros(self._outputs), np.zeros(self._outputs))
+        if size == 1 and (lazy or not self._sparse):
+            kernel = sweeps.row_sweep(update.formula)
+        else:
+            kernel = sweeps.batch_sweep(update.formula)
+            space = space, self._batch_space(size, lazy, state.table is not None)
+
+        length = piece_length(size * self._row_work + (0 if lazy else self.n_parameters))
+        clock = (memory.t, memory.travel, 1.0, 1.0, 0.0, -1.0)
+        taken, loss, over = 0, 0.0, False
+        while not over:
+            end = min(taken + length, visits.n_steps)
+            taken, part, over, clock = kernel(self._data, state, rule, route, space, clock, taken, end)
+            loss += part
+
+        memory.t, memory.travel = clock[:2]
+        if average:
+            average.note(taken)
+        rows = min(taken * size, n_visits)
+        self.evaluations += rows * (1 if state.reference is None else 2)
+        return Swept(taken, rows, loss / rows)
+
+    def to_portable(self, x: Array) -> Array:
+        """Saved order is feature by feature, then the intercepts: the order of sparse rows."""
+        return x if self._sparse or self._outputs == 1 else self._transposed(x, self._outputs)
+
+    def from_portable(self, saved: Array) -> Array:
+        return np.array(saved) if self._sparse else self._transposed(saved, self._width)
+
+    def _transposed(self, x: Array, n_blocks: int) -> Array:
+        weights = x[: self.n_penalised].reshape(n_blocks, -1)
+        return np.concatenate([weights.T.ravel(), x[self.n_penalised :]])
+
+    def _evaluate(
+        self,
+        data: Data,
+        x: Array,
+        rows: Array | None,
+        with_gradient: bool = True,
+        table: Array = _EMPTY,
+        norms: Array = _EMPTY,
+    ) -> tuple[float, Array, float]:
+        """Return the means over `rows` of the loss, the gradient and the gradient's squared norm."""
+        order = self._order if rows is None else self._physical(rows)
+        x = np.ascontiguousarray(x, np.float64)
+
+        def task(pieces: Pieces) -> tuple[float, Array, float]:
+            buffer, slopes = self._buffer(), np.empty(data.shape.outputs or 1)
+            gradient = np.zeros(len(x)) if with_gradient else _EMPTY
+            loss = squares = 0.0
+            for start, end in pieces:
+                sums = passes.evaluate(data, buffer, order[start:end], x, slopes, gradient, table, norms)
+                loss, squares = loss + sums[0], squares + sums[1]
+            return loss, gradient, squares
+
+        (loss, gradient, squares), *others = share_out(task, len(order), self._row_work, self._n_jobs)
+        for other in others:
+            loss, squares = loss + other[0], squares + other[2]
+            gradient += other[1]
+        gradient /= len(order)
+        self.evaluations += len(order)
+        return loss / len(order), gradient, squares / len(order)
+
+    def _physical(self, rows: Array) -> Array:
+        rows = np.ascontiguousarray(rows, np.uint32)
+        # Kernels do not check bounds, and row numbers can come from a user's solver.
+        if rows.max(initial=0) >= self.n_rows:
+            raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
+        return rows if self._members is None else self._members[rows]
+
+    def _per_physical_row(self, values: Array | None) -> Array:
+        if values is None or self._members is None:
+            return _EMPTY if values is None else values
+        spread = np.zeros(self._height)
+        spread[self._members] = values
+        return spread
+
+    def _buffer(self) -> Any:
+        return row_buffer(self._data.rows, self._width)
+
+    def _batch_space(self, size: int, lazy: bool, tabled: bool) -> sweeps.Batch:
+        return sweeps.Batch(
+            np.zeros(self.n_parameters),
+            fresh=np.empty(size * self._outputs) if tabled else None,
+            touched=np.empty(self._width + 1, np.int64) if lazy else None,
+            shares=np.zeros(self._width) if lazy else None,
+        )
+
+    def _mean(self, per_row: Array) -> float:
+        """Return the weighted mean over the sample."""
+        weights = self._data.weights
+        weighted = per_row * weights if len(weights) else per_row
+        return float((weighted if self._members is None else weighted[self._members]).sum()) / self.n_rows
+
+    @cached_property
+    def _squared_norms(self) -> Array:
+        norms = np.zeros(self._height)
+
+        def task(pieces: Pieces) -> None:
+            buffer = self._buffer()
+            for start, end in pieces:
+                passes.squared_norms(self._data.rows, buffer, self._order[start:end], self._data.bias, norms)
+
+        share_out(task, self.n_rows, self._row_size, self._n_jobs)
+        return norms
+
+    @cached_property
+    def _rarity(self) -> Array:
+        """Per feature, the inverse of the share of rows that have it, or 0 if none has."""
+        counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self._row_size)
+        for start in range(0, self.n_rows, length):
+            passes.count_columns(self._data.rows, buffer, self._order[start : start + length], counts)
+        return np.divide(self.n_rows, counts, out=counts, where=counts > 0)
+
+    @cached_property
+    def _target_size(self) -> float:
+        """How large scores have to be."""
+        if self.loss.name in (*losses.MARGIN_LOSSES, "poisson") or self._data.targets.shape[1] < self._outputs:
+            return 1.0
+        return self._mean(np.square(self._data.targets).mean(axis=1)) ** 0.5 or 1.0
+
+    @cached_property
+    def _row_curvature(self) -> Array | float:
+        """A bound on the second derivative of each row's weighted loss; an estimate where none exists."""
+        curvature: Array | float = self.loss.curvature
+        if self.loss.code == losses.POISSON:
+            # The second derivative is the predicted mean, which goes from 1 to about the target.
+            counts = self._data.targets.max(axis=1)
+            curvature = np.maximum(counts, max(1.0, self._mean(counts)))
+        elif not self.loss.smooth:
+            curvature /= self._target_size
+        return curvature * self._data.weights if len(self._data.weights) else curvature

@@ -1,0 +1,56 @@
+"""Cut kernel work into pieces: short enough to answer Ctrl-C, and shared among threads."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import Event
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+Pieces = Iterator[tuple[int, int]]
+
+_WORK_PER_PIECE = 2**24  # Multiply-adds; some tens of milliseconds at most.
+_WORK_PER_THREAD = 2**21  # Less does not repay starting a thread.
+
+
+def piece_length(work_per_item: float) -> int:
+    return max(1, int(_WORK_PER_PIECE / work_per_item))
+
+
+def share_out(
+    task: Callable[[Pieces], Result], n_items: int, work_per_item: float, n_jobs: int | None
+) -> list[Result]:
+    """Run `task` once per thread, over that thread's `(start, end)` pieces of `range(n_items)`."""
+    length = piece_length(work_per_item)
+    n_threads = min(n_items, int(n_items * work_per_item / _WORK_PER_THREAD))
+    n_threads = min(n_threads, thread_count(n_jobs)) if n_threads > 1 else 1
+    if n_threads == 1:
+        return [task((start, min(start + length, n_items)) for start in range(0, n_items, length))]
+    stop = Event()
+
+    def pieces(thread: int) -> Pieces:
+        first, last = n_items * thread // n_threads, n_items * (thread + 1) // n_threads
+        for start in range(first, last, length):
+            if not stop.is_set():
+                yield start, min(start + length, last)
+
+    with ThreadPoolExecutor(n_threads - 1) as pool:
+        try:
+            others = [pool.submit(task, pieces(thread)) for thread in range(1, n_threads)]
+            return [task(pieces(0)), *(future.result() for future in others)]
+        finally:
+            stop.set()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. None follows the limit that joblib or threadpoolctl put on native threads."""
+    if n_jobs is None:
+        return min([_cores(), *(library.num_threads for library in _native_pools().lib_controllers)])
+    return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+_cores = cache(cpu_count)
+_native_pools = cache(ThreadpoolController)

@@ -1,0 +1,184 @@
+"""Losses of a score `z` against a target `y`. Each returns its value and its slope in `z`.
+
+Classification targets are -1 or +1.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from sksg.formulas.elementary import exp, log
+
+Pair = tuple[float, float]
+
+
+@register_jitable
+def log_loss(z: float, y: float) -> Pair:
+    margin = y * z
+    odds = exp(-math.fabs(margin))
+    value = log(1 + odds) - (margin if margin < 0 else 0.0)
+    return value, -y * (1.0 if margin < 0 else odds) / (1 + odds)
+
+
+@register_jitable
+def hinge(z: float, y: float, threshold: float) -> Pair:
+    shortfall = threshold - y * z
+    return (shortfall if shortfall >= 0 else 0.0), (-y if shortfall >= 0 else 0.0)
+
+
+@register_jitable
+def squared_hinge(z: float, y: float) -> Pair:
+    shortfall = 1 - y * z if y * z < 1 else 0.0
+    return shortfall * shortfall, -2 * y * shortfall
+
+
+@register_jitable
+def modified_huber(z: float, y: float) -> Pair:
+    if y * z < -1:
+        return -4 * y * z, -4 * y
+    return squared_hinge(z, y)
+
+
+@register_jitable
+def sigmoid_squared(z: float, y: float) -> Pair:
+    miss = 1 / (1 + exp(y * z))
+    return miss * miss, -2 * y * miss * miss * (1 - miss)
+
+
+@register_jitable
+def squared_error(z: float, y: float) -> Pair:
+    return (z - y) * (z - y) / 2, z - y
+
+
+@register_jitable
+def _clip(residual: float, bound: float) -> float:
+    capped = residual if residual < bound else bound
+    return capped if capped > -bound else -bound
+
+
+@register_jitable
+def huber(z: float, y: float, epsilon: float) -> Pair:
+    slope = _clip(z - y, epsilon)
+    return slope * (z - y - slope / 2), slope
+
+
+@register_jitable
+def epsilon_insensitive(z: float, y: float, epsilon: float) -> Pair:
+    excess = z - y - _clip(z - y, epsilon)
+    return math.fabs(excess), (math.copysign(1, excess) if excess != 0 else 0.0)
+
+
+@register_jitable
+def squared_epsilon_insensitive(z: float, y: float, epsilon: float) -> Pair:
+    excess = z - y - _clip(z - y, epsilon)
+    return excess * excess, 2 * excess
+
+
+@register_jitable
+def pinball(z: float, y: float, quantile: float) -> Pair:
+    slope = 1 - quantile if z > y else (-quantile if z < y else 0.0)
+    return slope * (z - y), slope
+
+
+@register_jitable
+def poisson(z: float, y: float) -> Pair:
+    """Half the deviance, with a log link."""
+    mean = exp(z)
+    return mean - y + (y * (log(y) - z) if y > 0 else 0.0), mean - y
+
+
+@register_jitable
+def softmax(z: np.ndarray, label: int) -> float:
+    """Return the multinomial log loss, and overwrite the scores `z` with their slopes."""
+    top = z[0]
+    for k in range(1, len(z)):
+        top = z[k] if z[k] > top else top
+    value = top - z[label]
+    total = top - top
+    for k in range(len(z)):
+        z[k] = exp(z[k] - top)
+        total += z[k]
+    inverse = 1 / total
+    for k in range(len(z)):
+        z[k] = z[k] * inverse - (1.0 if k == label else 0.0)
+    return value + log(total)
+
+
+(
+    LOG_LOSS,
+    HINGE,
+    SQUARED_HINGE,
+    MODIFIED_HUBER,
+    SIGMOID_SQUARED,
+    SQUARED_ERROR,
+    HUBER,
+    EPSILON_INSENSITIVE,
+    SQUARED_EPSILON_INSENSITIVE,
+    PINBALL,
+    POISSON,
+    LINEAR,
+    SOFTMAX,
+) = range(13)
+
+
+@register_jitable
+def pointwise(code: int, z: float, y: float, parameter: float) -> Pair:
+    """Choose the loss at run time, so that one kernel serves them all."""
+    if code == LOG_LOSS:
+        return log_loss(z, y)
+    if code == SQUARED_ERROR:
+        return squared_error(z, y)
+    if code == HINGE:
+        return hinge(z, y, parameter)
+    if code == SQUARED_HINGE:
+        return squared_hinge(z, y)
+    if code == MODIFIED_HUBER:
+        return modified_huber(z, y)
+    if code == SIGMOID_SQUARED:
+        return sigmoid_squared(z, y)
+    if code == HUBER:
+        return huber(z, y, parameter)
+    if code == EPSILON_INSENSITIVE:
+        return epsilon_insensitive(z, y, parameter)
+    if code == SQUARED_EPSILON_INSENSITIVE:
+        return squared_epsilon_insensitive(z, y, parameter)
+    if code == PINBALL:
+        return pinball(z, y, parameter)
+    if code == POISSON:
+        return poisson(z, y)
+    return z * y, y  # LINEAR: its slope is whatever is passed as the target.
+
+
+class Loss(NamedTuple):
+    """What solvers and backends know about a loss."""
+
+    name: str
+    code: int
+    curvature: float
+    """A bound on the second derivative; a nominal 1 where there is none."""
+    smooth: bool = True
+    parameter: str | float = 0.0
+    """The formula's third argument, or the estimator parameter that gives it."""
+
+
+MULTINOMIAL = Loss("log_loss", SOFTMAX, 0.5)
+LOSSES = {
+    loss.name: loss
+    for loss in (
+        Loss("log_loss", LOG_LOSS, 0.25),
+        Loss("hinge", HINGE, 1.0, smooth=False, parameter=1.0),
+        Loss("squared_hinge", SQUARED_HINGE, 2.0),
+        Loss("modified_huber", MODIFIED_HUBER, 2.0),
+        Loss("perceptron", HINGE, 1.0, smooth=False),
+        Loss("sigmoid_squared", SIGMOID_SQUARED, 0.155),
+        Loss("squared_error", SQUARED_ERROR, 1.0),
+        Loss("huber", HUBER, 1.0, parameter="epsilon"),
+        Loss("epsilon_insensitive", EPSILON_INSENSITIVE, 1.0, smooth=False, parameter="epsilon"),
+        Loss("squared_epsilon_insensitive", SQUARED_EPSILON_INSENSITIVE, 2.0, parameter="epsilon"),
+        Loss("quantile", PINBALL, 1.0, smooth=False, parameter="quantile"),
+        Loss("poisson", POISSON, 1.0),
+    )
+}
+MARGIN_LOSSES = ("log_loss", "hinge", "squared_hinge", "modified_huber", "perceptron", "sigmoid_squared")

@@ -1,0 +1,211 @@
+"""The one interface between solvers and backends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sksg.formulas.losses import Loss
+
+Array = np.ndarray
+
+
+class Update(NamedTuple):
+    """How one step changes one parameter.
+
+    `formula(w, g, a, b, step, l1, t, travel, constants)` returns the new `w, a, b`. It is a
+    module-level function marked with `numba.extending.register_jitable`. `g` is the gradient
+    estimate, L2 included; `a` and `b` are the parameter's own state; `l1` is its L1 strength; `t`
+    counts steps from 1; `travel` is the sum of the step sizes, this one included.
+    """
+
+    formula: Callable[..., tuple[float, float, float]]
+    constants: tuple[float, ...] = ()
+    idle: Literal["moves", "rests", "decays"] = "moves"
+    """What a parameter does while its feature is absent, which sets the cost of a sparse step.
+
+    "moves": it changes even at zero gradient, so every step updates every parameter.
+    "rests": it stays put at zero gradient. Only a row's features are updated, and the dense terms
+    of their gradient are divided by how often the feature occurs.
+    "decays": the step is `w - step * g`, then an L1 correction that can be paid late. Only a row's
+    features are updated, and L2 is applied exactly, as one common factor.
+    """
+
+
+@dataclass
+class Memory:
+    """What an update remembers between sweeps."""
+
+    a: Array | None = None
+    b: Array | None = None
+    t: int = 0
+    travel: float = 0.0
+
+
+class Anchored(NamedTuple):
+    """SVRG's estimate: `g_i(x) - g_i(anchor) + mean`, with `mean` the loss gradient at the anchor."""
+
+    anchor: Array
+    mean: Array
+
+
+class Table(NamedTuple):
+    """SAGA's estimate: `g_i(x) - entries[i] + mean`. The sweep keeps both up to date."""
+
+    entries: Array
+    mean: Array
+
+
+class Recursive(NamedTuple):
+    """SARAH's estimate: `mean += g_i(x) - g_i(previous)`. The sweep keeps both up to date.
+
+    The sweep ends once the squared estimate has fallen to `shrinkage` times its first value.
+    """
+
+    previous: Array
+    mean: Array
+    shrinkage: float | None = None
+
+
+Estimate = Anchored | Table | Recursive | None
+
+
+class Visits(NamedTuple):
+    """The rows of a sweep, in order. Consecutive blocks of `batch_size` make one step each."""
+
+    order: Array
+    batch_size: int = 1
+    boost: Array | None = None
+    """Per row, the factor that undoes being visited more or less often than the others."""
+
+    @property
+    def n_steps(self) -> int:
+        return -(-len(self.order) // self.batch_size)
+
+
+@dataclass
+class Average:
+    """The sum of `count` iterates. The next `skip` iterates stay out of it."""
+
+    total: Array
+    count: int = 0
+    skip: int = 0
+
+    def note(self, n_iterates: int) -> None:
+        """Count iterates that were offered to `total`."""
+        skipped = min(self.skip, n_iterates)
+        self.skip -= skipped
+        self.count += n_iterates - skipped
+
+
+class Swept(NamedTuple):
+    """The steps that a sweep took, the rows that it visited, and their mean loss at the time."""
+
+    steps: int
+    rows: int
+    loss: float
+
+
+@dataclass(kw_only=True, eq=False)
+class Problem(ABC):
+    """Data, model, loss and penalty behind a flat parameter vector `x`.
+
+    The objective is `mean loss + l2 |w|^2 / 2 + l1 |w|_1`, where `w = x[:n_penalised]`. Values are
+    of the whole objective; gradients are of its smooth part, so they leave L1 to `shrink`. `rows`
+    is an array of row numbers below `n_rows`, or None for all rows.
+    """
+
+    n_rows: int
+    n_parameters: int
+    n_penalised: int
+    loss: Loss
+    l1: float
+    l2: float
+    evaluations: int = field(default=0, init=False)
+    """Single-row evaluations so far, of a loss, a gradient or both."""
+
+    def penalty(self, x: Array) -> float:
+        w = x[: self.n_penalised]
+        value = self.l2 / 2 * float(w @ w)
+        return value + self.l1 * float(abs(w).sum()) if self.l1 else value
+
+    def value(self, x: Array, rows: Array | None = None) -> float:
+        return self.mean_loss(x, rows) + self.penalty(x)
+
+    def value_and_gradient(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        loss, gradient = self.loss_and_gradient(x, rows)
+        return loss + self.penalty(x), self.add_l2(gradient, x)
+
+    def add_l2(self, gradient: Array, x: Array) -> Array:
+        """Add the gradient of the L2 penalty at `x` to `gradient`, in place."""
+        gradient[: self.n_penalised] += self.l2 * x[: self.n_penalised]
+        return gradient
+
+    def shrink(self, x: Array, step: float) -> Array:
+        """Soft-threshold `x` for a step of this size, in place."""
+        if self.l1:
+            w = x[: self.n_penalised]
+            w -= w.clip(-step * self.l1, step * self.l1)
+        return x
+
+    @abstractmethod
+    def mean_loss(self, x: Array, rows: Array | None = None) -> float:
+        """Return the mean loss, without penalty."""
+
+    @abstractmethod
+    def loss_and_gradient(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        """Return the mean loss and its gradient, without penalty, from one pass."""
+
+    @abstractmethod
+    def loss_gradient_and_variance(self, x: Array, rows: Array | None) -> tuple[float, Array, float]:
+        """Also return the sample variance of the rows' gradients, summed over the parameters."""
+
+    @abstractmethod
+    def baseline(self) -> float:
+        """Return the objective of the model that scores every row zero. Costs no pass."""
+
+    @abstractmethod
+    def row_smoothness(self) -> Array:
+        """Return a bound on the curvature of each row's weighted loss."""
+
+    @abstractmethod
+    def smoothness(self, rows: Array | None = None) -> float:
+        """Return a bound on the curvature of the mean loss."""
+
+    @abstractmethod
+    def parameter_scale(self) -> float:
+        """Return the size of random parameters whose scores would be as large as the targets."""
+
+    @abstractmethod
+    def amortising_batch(self) -> int:
+        """Return the batch size whose rows cost as much as updating every parameter once."""
+
+    @abstractmethod
+    def table(self, x: Array, entries: Array | None = None) -> Table:
+        """Build a gradient table at `x`, or around earlier `entries` if they fit this problem."""
+
+    @abstractmethod
+    def sweep(
+        self,
+        x: Array,
+        visits: Visits,
+        steps: Array,
+        update: Update,
+        memory: Memory,
+        estimate: Estimate = None,
+        average: Average | None = None,
+    ) -> Swept:
+        """Take one step per batch, changing `x`, `memory`, `estimate` and `average` in place.
+
+        `steps` holds one step size per batch, or one for all.
+        """
+
+    @abstractmethod
+    def to_portable(self, x: Array) -> Array:
+        """Return `x` as a NumPy array in the order that saved models use."""
+
+    @abstractmethod
+    def from_portable(self, saved: Array) -> Array:
+        """Return a fresh parameter vector from what `to_portable` gave."""
