@@ -151,6 +151,10 @@ class Problem(ABC):
         return x
 
     @abstractmethod
+    def zeros(self) -> Array:
+        """Return a parameter vector of zeros."""
+
+    @abstractmethod
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
         """Return the mean loss, without penalty."""
 

@@ -1,5 +1,7 @@
 """The few operations that kernels need from LLVM and that Python cannot spell."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -7,9 +9,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+CACHE_LINE = 64
+
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    int32 = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    # A read of data, used once: rows then pass by without pushing the weights out of the cache.
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), int32(0), int32(0), int32(1)])
 
 
 @intrinsic
@@ -18,13 +30,24 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if array != types.none:
-            int32 = ir.IntType(32)
-            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            address = builder.bitcast(_pointer(context, builder, array, *arguments), cgutils.voidptr_t)
-            builder.call(function, [address, int32(0), int32(3), int32(1)])
+            _prefetch(builder, _pointer(context, builder, array, *arguments))
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def prefetch_span(typing: Any, array: Any, start: Any, size: Any) -> Any:
+    """Start loading `array.flat[start : start + size]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, start, size = arguments
+        per_line = size.type(8 * CACHE_LINE // array.dtype.bitwidth)
+        with _loop(builder, builder.add(builder.udiv(size, per_line), size.type(2)), {}) as line:
+            offset = builder.mul(line, per_line)
+            offset = builder.select(builder.icmp_unsigned("<", offset, size), offset, size)
+            _prefetch(builder, _pointer(context, builder, array, values, builder.add(start, offset)))
+
+    return types.void(array, types.intp, types.intp), generate
 
 
 # Optional arrays are None when unused. That is part of a kernel's type, so these three compile to
@@ -47,13 +70,13 @@ def get(typing: Any, array: Any, index: Any, default: Any) -> Any:
 
 @intrinsic
 def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Set `array.flat[index]` of a float64 array, unless `array` is None."""
+    """Set `array.flat[index]`, unless `array` is None."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if array != types.none:
             builder.store(arguments[2], _pointer(context, builder, array, *arguments[:2]))
 
-    return types.void(array, types.intp, types.float64), generate
+    return types.void(array, types.intp, getattr(array, "dtype", value)), generate
 
 
 @intrinsic
@@ -63,46 +86,69 @@ def present(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def sum_independent(typing: Any, count: Any, term: Any, shared: Any) -> Any:
-    """Return `sum(term(i, shared) for i in range(count))`, where no two terms share memory they write.
-
-    LLVM guards a plain loop with overlap checks and unrolls it for hundreds of elements. For the
-    short loops over a row's features or outputs, that set-up costs more than the work.
-    """
-    call = typing.resolve_function_type(term, (types.intp, shared), {})
+def per_output(typing: Any, scratch: Any, outputs: Any) -> Any:
+    """Return `scratch`, or for a single output (None) a one-element array that can live in a register."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        module = builder.module
-        total = cgutils.alloca_once_value(builder, ir.DoubleType()(0))
-        group = _distinct_node(module, lambda node: [])
-        with cgutils.for_range(builder, arguments[0]) as loop:
-            value = context.get_function(term, call)(builder, (loop.index, arguments[2]))
-            for block in builder.function.blocks:
-                for instruction in block.instructions:
-                    if isinstance(instruction, ir.CallInstr):
-                        instruction.set_metadata("llvm.access.group", group)
-            builder.store(builder.fadd(builder.load(total), value, flags=["reassoc", "nsz", "contract"]), total)
-            latch = builder.block
-        hints = [
-            module.add_metadata(["llvm.loop.parallel_accesses", group]),
-            module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(1)]),
-            module.add_metadata(["llvm.loop.unroll.disable"]),
-        ]
-        latch.terminator.set_metadata("llvm.loop", _distinct_node(module, lambda node: [node, *hints]))
-        return builder.load(total)
+        array = context.make_array(scratch)(context, builder, arguments[0])
+        if outputs == types.none:
+            array.data = cgutils.alloca_once(builder, ir.DoubleType())
+        return array._getvalue()
 
-    return types.float64(types.intp, term, shared), generate
+    return scratch(scratch, outputs), generate
+
+
+# Left alone, LLVM guards a loop with overlap checks, turns indexed reads into slow gathers and
+# unrolls for hundreds of elements. Over one row, that set-up costs more than the work. So the hot
+# loops are written as `sum_*(count, term, shared)`, which returns the sum of `term(i, shared)` over
+# `range(count)` from a loop of a stated form. No term may write what another reads or writes.
+
+
+def _summation(hints: dict[str, int]) -> Any:
+    def summation(typing: Any, count: Any, term: Any, shared: Any) -> Any:
+        call = typing.resolve_function_type(term, (types.intp, shared), {})
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            total = cgutils.alloca_once_value(builder, ir.DoubleType()(0))
+            with _loop(builder, arguments[0], hints) as index:
+                value = context.get_function(term, call)(builder, (index, arguments[2]))
+                builder.store(builder.fadd(builder.load(total), value, flags=["reassoc", "nsz", "contract"]), total)
+            return builder.load(total)
+
+        return types.float64(types.intp, term, shared), generate
+
+    return intrinsic(summation)
+
+
+sum_contiguous = _summation({"interleave.count": 2})
+sum_short = _summation({"interleave.count": 1, "vectorize.width": 4})
+sum_indexed = _summation({"interleave.count": 2, "vectorize.width": 1})
+
+
+@contextmanager
+def _loop(builder: Any, count: Any, hints: dict[str, int]) -> Iterator[Any]:
+    """Emit a loop over independent iterations that is never unrolled."""
+    module, first_block = builder.module, len(builder.function.blocks)
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+        latch = builder.block
+    accesses = _DistinctNode(module, [], name=str(len(module.metadata)))
+    for block in builder.function.blocks[first_block:]:
+        for instruction in block.instructions:
+            if isinstance(instruction, ir.CallInstr):
+                instruction.set_metadata("llvm.access.group", accesses)
+    options = [["llvm.loop.parallel_accesses", accesses], ["llvm.loop.unroll.disable"]]
+    options += [[f"llvm.loop.{name}", ir.IntType(32)(value)] for name, value in hints.items()]
+    node = _DistinctNode(module, [], name=str(len(module.metadata)))
+    node.operands = (node, *map(module.add_metadata, options))
+    latch.terminator.set_metadata("llvm.loop", node)
 
 
 class _DistinctNode(ir.MDValue):
+    """Metadata with an identity of its own, which llvmlite does not offer."""
+
     __hash__ = object.__hash__
 
     def descr(self, buffer: list[str]) -> None:
         buffer.append("distinct ")
         super().descr(buffer)
-
-
-def _distinct_node(module: Any, operands: Any) -> Any:
-    node = _DistinctNode(module, [], name=str(len(module.metadata)))
-    node.operands = tuple(operands(node))
-    return node

@@ -8,9 +8,10 @@ import numpy as np
 
 from sksg.backends.cpu import passes, sweeps
 from sksg.backends.cpu.model import Data
-from sksg.backends.cpu.rows import Shape, raw_rows, row_buffer, standard_rows
+from sksg.backends.cpu.rows import aligned_zeros, raw_rows, row_buffer, row_size, standard_rows
 from sksg.backends.cpu.stepping import Rule, State
 from sksg.backends.cpu.threads import Pieces, piece_length, share_out
+from sksg.backends.cpu.weights import Shape
 from sksg.formulas import losses
 from sksg.jit import read_only
 from sksg.problem import (
@@ -29,6 +30,7 @@ from sksg.problem import (
 from sksg.scaling import Units
 
 _EMPTY = np.empty(0)
+_BYTES_AHEAD = 8192  # Enough to cover the wait for memory, and well within the first-level cache.
 _WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
 
 
@@ -43,6 +45,20 @@ class Sample:
     weights: Array | None = None
     members: Array | None = None
     """The rows that belong to the sample, as uint32. None for all of them."""
+
+    @property
+    def rows(self) -> Array:
+        return np.arange(len(self.targets), dtype=np.uint32) if self.members is None else self.members
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.targets if self.members is None else self.members)
+
+    @property
+    def weight(self) -> float:
+        if self.weights is None:
+            return float(self.n_rows)
+        return float((self.weights if self.members is None else self.weights[self.members]).sum())
 
 
 class LinearProblem(Problem):
@@ -63,7 +79,7 @@ class LinearProblem(Problem):
     ) -> None:
         X, self._members = sample.X, sample.members
         self._height, self._width = X.shape
-        self._order = np.arange(self._height, dtype=np.uint32) if sample.members is None else sample.members
+        self._order = sample.rows
         n_weights = self._width * n_outputs
         super().__init__(
             n_rows=len(self._order),
@@ -75,7 +91,7 @@ class LinearProblem(Problem):
         )
         self._outputs, self._n_jobs = n_outputs, n_jobs
         self._sparse = not isinstance(X, np.ndarray)
-        self._row_size = max(1.0, X.nnz / self._height) if self._sparse else self._width
+        self._row_size = row_size(X)
         self._row_work = (self._row_size + _WORK_PER_LOSS) * n_outputs
         self._data = Data(
             standard_rows(raw_rows(X), units.centre, units.factor) if units else raw_rows(X),
@@ -85,7 +101,11 @@ class LinearProblem(Problem):
             loss.code,
             read_only(loss_parameters),
             float(fit_intercept),
+            ahead=min(max(2, int(_BYTES_AHEAD / (self._row_size * X.dtype.itemsize))), 10),
         )
+
+    def zeros(self) -> Array:
+        return aligned_zeros(self.n_parameters)
 
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
         return self._evaluate(self._data, x, rows, with_gradient=False)[0]
@@ -149,8 +169,11 @@ class LinearProblem(Problem):
         average: Average | None = None,
     ) -> Swept:
         size, n_visits = visits.batch_size, len(visits.order)
-        if n_visits == 0:
-            return Swept(0, 0, np.nan)
+        vectors = (x, memory.a, memory.b, estimate and estimate.mean, average and average.total)
+        if not n_visits or len(steps) not in (1, visits.n_steps):
+            raise ValueError("A sweep needs rows, and one step size per batch or one for all.")
+        if any(vector is not None and len(vector) != self.n_parameters for vector in vectors):
+            raise ValueError(f"Parameter vectors must have {self.n_parameters} entries.")
         recursive = isinstance(estimate, Recursive)
         decays = update.idle == "decays" and estimate is None
         lazy = self._sparse and update.idle != "moves" and not recursive
@@ -203,7 +226,9 @@ class LinearProblem(Problem):
         return x if self._sparse or self._outputs == 1 else self._transposed(x, self._outputs)
 
     def from_portable(self, saved: Array) -> Array:
-        return np.array(saved) if self._sparse else self._transposed(saved, self._width)
+        x = self.zeros()
+        x[:] = saved if self._sparse or self._outputs == 1 else self._transposed(saved, self._width)
+        return x
 
     def _transposed(self, x: Array, n_blocks: int) -> Array:
         weights = x[: self.n_penalised].reshape(n_blocks, -1)
@@ -220,11 +245,11 @@ class LinearProblem(Problem):
     ) -> tuple[float, Array, float]:
         """Return the means over `rows` of the loss, the gradient and the gradient's squared norm."""
         order = self._order if rows is None else self._physical(rows)
-        x = np.ascontiguousarray(x, np.float64)
+        x = np.ascontiguousarray(x, np.float64).reshape((self._width + 1) * (data.shape.outputs or 1))
 
         def task(pieces: Pieces) -> tuple[float, Array, float]:
             buffer, slopes = self._buffer(), np.empty(data.shape.outputs or 1)
-            gradient = np.zeros(len(x)) if with_gradient else _EMPTY
+            gradient = aligned_zeros(len(x)) if with_gradient else _EMPTY
             loss = squares = 0.0
             for start, end in pieces:
                 sums = passes.evaluate(data, buffer, order[start:end], x, slopes, gradient, table, norms)
@@ -258,7 +283,7 @@ class LinearProblem(Problem):
 
     def _batch_space(self, size: int, lazy: bool, tabled: bool) -> sweeps.Batch:
         return sweeps.Batch(
-            np.zeros(self.n_parameters),
+            self.zeros(),
             fresh=np.empty(size * self._outputs) if tabled else None,
             touched=np.empty(self._width + 1, np.int64) if lazy else None,
             shares=np.zeros(self._width) if lazy else None,

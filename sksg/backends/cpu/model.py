@@ -6,12 +6,11 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, prefetch, present
-from sksg.backends.cpu.rows import Row, Rows, Shape, dot, n_outputs, prefetch_row
+from sksg.backends.cpu.rows import Row, Rows, prefetch_row
+from sksg.backends.cpu.weights import Shape, dot, n_outputs
 from sksg.formulas.losses import SOFTMAX, pointwise, softmax
 from sksg.problem import Array
 
-AHEAD = 6
-"""How many rows ahead to prefetch. A shuffled pass otherwise spends most of its time waiting."""
 
 
 class Data(NamedTuple):
@@ -28,6 +27,8 @@ class Data(NamedTuple):
     """One per output."""
     bias: float
     """The intercept's feature: 1, or 0 to leave the intercept alone."""
+    ahead: int
+    """How many rows ahead to prefetch. A shuffled pass otherwise spends most of its time waiting."""
 
 
 @register_jitable
@@ -45,8 +46,8 @@ def first_intercept(shape: Shape) -> int:
 def prefetch_ahead(data: Data, order: Array, now: int) -> int:
     """Start loading the row that comes a few places after `now`, and return its number."""
     last = len(order) - 1
-    i = get(order, min(now + AHEAD, last), 0)
-    prefetch_row(data.rows, i, get(order, min(now + 2 * AHEAD, last), 0))
+    i = get(order, min(now + data.ahead, last), 0)
+    prefetch_row(data.rows, i, get(order, min(now + 2 * data.ahead, last), 0))
     prefetch(data.targets, i * data.targets.shape[1])
     if len(data.weights):
         prefetch(data.weights, i)

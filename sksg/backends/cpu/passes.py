@@ -3,7 +3,8 @@
 from numba import uint64
 
 from sksg.backends.cpu.model import Data, add_to_intercepts, loss_and_slopes, prefetch_ahead, score
-from sksg.backends.cpu.rows import Row, Rows, Shape, add_row, column, load, n_outputs
+from sksg.backends.cpu.rows import Row, Rows, column, load, value
+from sksg.backends.cpu.weights import add_row, n_outputs
 from sksg.jit import Kernel
 from sksg.problem import Array
 
@@ -57,10 +58,10 @@ def loss_at_zero(data: Data, order: Array, scores: Array) -> float:
 @Kernel
 def squared_norms(rows: Rows, buffer: Row | None, order: Array, bias: float, out: Array) -> None:
     for i in order:
-        values = load(rows, int(i), buffer)[1]
+        row = load(rows, int(i), buffer)
         total = bias
-        for p in range(len(values)):
-            total += float(values[p]) * values[p]
+        for p in range(row.size):
+            total += value(row, p) * value(row, p)
         out[i] = total
 
 
@@ -68,11 +69,5 @@ def squared_norms(rows: Rows, buffer: Row | None, order: Array, bias: float, out
 def count_columns(rows: Rows, buffer: Row | None, order: Array, counts: Array) -> None:
     for i in order:
         row = load(rows, int(i), buffer)
-        for p in range(len(row[1])):
+        for p in range(row.size):
             counts[uint64(column(row, p))] += 1
-
-
-@Kernel
-def score_rows(rows: Rows, shape: Shape, x: Array, start: int, end: int, out: Array) -> None:
-    for i in range(start, end):
-        score(load(rows, i, None), shape, x, 1.0, out[i])

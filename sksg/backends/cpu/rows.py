@@ -1,24 +1,25 @@
-"""One row interface over dense and CSR matrices, raw or in standard units.
-
-`load` gives a row as `(columns, values)`, with `columns` None for a dense row. Weights lie in the
-order that suits the rows: output by output for dense ones, feature by feature for sparse ones.
-"""
+"""One row interface over dense and CSR matrices, raw or in standard units."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
 from numba.extending import overload, register_jitable
 
-from sksg.backends.cpu.intrinsics import get, prefetch, present, put, sum_independent
+from sksg.backends.cpu.intrinsics import CACHE_LINE, get, prefetch, prefetch_span, put, sum_contiguous, sum_indexed
 from sksg.jit import read_only
 from sksg.problem import Array
 
-Row = tuple[Any, Array]
+_PREFETCHED = 1024  # Entries. Past them, the processor's own prefetcher has picked up the row.
 
-_CACHE_LINE = 64
-_PREFETCHED_BYTES = 2048  # Past this, the processor's own prefetcher has picked up the row.
+
+class Row(NamedTuple):
+    """Entries `start` to `start + size` of these arrays. A dense row has no `columns`."""
+
+    columns: Array | None
+    values: Array
+    start: int
+    size: int
 
 
 class Dense(NamedTuple):
@@ -53,20 +54,17 @@ class StandardCsr(NamedTuple):
 Rows = Dense | Csr | StandardDense | StandardCsr
 
 
-class Shape(NamedTuple):
-    """The size of a linear model. `outputs` is None for one, which compiles the loops over it away."""
-
-    features: int
-    outputs: int | None
-
-
 def raw_rows(X: Any) -> Dense | Csr:
     """View a C-ordered array or a CSR matrix as rows."""
     if isinstance(X, np.ndarray):
         return Dense(read_only(X))
-    # Numba checks every signed index for wraparound.
     columns = X.indices.view(f"u{X.indices.itemsize}")
     return Csr(read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.int64, copy=False)))
+
+
+def row_size(X: Any) -> float:
+    """Return the mean number of stored entries in a row, or 1 if that is more."""
+    return max(1.0, X.shape[1] if isinstance(X, np.ndarray) else len(X.data) / max(1, X.shape[0]))
 
 
 def standard_rows(raw: Dense | Csr, centre: Array, factor: Array) -> Rows:
@@ -81,10 +79,17 @@ def standard_rows(raw: Dense | Csr, centre: Array, factor: Array) -> Rows:
 def row_buffer(rows: Rows, n_features: int) -> Row | None:
     """Return the scratch space that `load` needs for these rows."""
     if isinstance(rows, StandardDense):
-        return None, np.empty(n_features)
+        return Row(None, aligned_zeros(n_features), 0, n_features)
     if isinstance(rows, StandardCsr):
-        return np.empty(n_features, rows.raw.columns.dtype), np.empty(n_features)
+        return Row(np.empty(n_features, rows.raw.columns.dtype), np.empty(n_features), 0, 0)
     return None
+
+
+def aligned_zeros(size: int) -> Array:
+    """Return zeros that start on a cache line, so that no vector load or store straddles two."""
+    spare = np.zeros(size + CACHE_LINE // 8)
+    start = -spare.ctypes.data % CACHE_LINE // 8
+    return spare[start : start + size]
 
 
 def _by_layout(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
@@ -97,42 +102,62 @@ def _by_layout(implementations: dict[type, Callable[..., Any]]) -> Callable[...,
     return function
 
 
+@register_jitable
+def column(row: Row, p: int) -> int:
+    """Return the feature of the row's entry `p`."""
+    return get(row.columns, row.start + p, p)
+
+
+@register_jitable
+def value(row: Row, p: int) -> float:
+    return get(row.values, row.start + p, 0.0)
+
+
 def _load_dense(rows: Dense, i: int, buffer: None) -> Row:
-    return None, rows.values[uint64(i)]
+    width = rows.values.shape[1]
+    return Row(None, rows.values, i * width, width)
 
 
 def _load_csr(rows: Csr, i: int, buffer: None) -> Row:
-    start, end = uint64(rows.starts[uint64(i)]), uint64(rows.starts[uint64(i + 1)])
-    return rows.columns[start:end], rows.values[start:end]
+    start = get(rows.starts, i, 0)
+    return Row(rows.columns, rows.values, start, get(rows.starts, i + 1, 0) - start)
+
+
+@register_jitable
+def _standardise(p: int, shared: tuple[Row, Array | None, Array, Row]) -> float:
+    raw, centre, factor, buffer = shared
+    j = column(raw, p)
+    put(buffer.columns, p, j)
+    put(buffer.values, p, (value(raw, p) - get(centre, j, 0.0)) * get(factor, j, 0.0))
+    return 0.0
 
 
 def _load_standard_dense(rows: StandardDense, i: int, buffer: Row) -> Row:
-    raw, values = load(rows.raw, i, None)[1], buffer[1]
-    for j in range(len(values)):
-        values[j] = (raw[j] - rows.centre[j]) * rows.factor[j]
-    return buffer
+    raw = load(rows.raw, i, None)
+    sum_contiguous(raw.size, _standardise, (raw, rows.centre, rows.factor, buffer))
+    return Row(None, buffer.values, 0, raw.size)
 
 
 def _load_standard_csr(rows: StandardCsr, i: int, buffer: Row) -> Row:
-    raw_columns, raw = load(rows.raw, i, None)
-    columns, values = buffer
-    size = len(rows.centred)
+    raw, size = load(rows.raw, i, None), len(rows.centred)
     if size == 0:
-        for p in range(len(raw)):
-            values[p] = raw[p] * rows.factor[raw_columns[p]]
-        return raw_columns, values[: len(raw)]
+        sum_indexed(raw.size, _standardise, (raw, None, rows.factor, buffer))
+        return Row(buffer.columns, buffer.values, 0, raw.size)
     for p in range(size):
-        j = uint64(rows.centred[p])
-        columns[p], values[p] = j, -rows.centre[j] * rows.factor[j]
-    for p in range(len(raw)):
-        j = raw_columns[p]
-        is_centred = rows.slot[j] >= 0
-        place = uint64(rows.slot[j] if is_centred else size)
-        columns[place], values[place] = j, (raw[p] - rows.centre[j]) * rows.factor[j]
-        size += not is_centred
-    return columns[:size], values[:size]
+        j = rows.centred[p]
+        put(buffer.columns, p, j)
+        put(buffer.values, p, -get(rows.centre, j, 0.0) * get(rows.factor, j, 0.0))
+    for p in range(raw.size):
+        j = column(raw, p)
+        slot = get(rows.slot, j, 0)
+        place = slot if slot >= 0 else size
+        size += slot < 0
+        put(buffer.columns, place, j)
+        put(buffer.values, place, (value(raw, p) - get(rows.centre, j, 0.0)) * get(rows.factor, j, 0.0))
+    return Row(buffer.columns, buffer.values, 0, size)
 
 
+# `load(rows, i, buffer)` returns row `i`. It may live in `buffer` until the next call.
 load = _by_layout(
     {
         Dense: _load_dense,
@@ -143,24 +168,16 @@ load = _by_layout(
 )
 
 
-@register_jitable
-def _prefetch_span(array: Array, start: int, size: int) -> None:
-    per_line = _CACHE_LINE // array.itemsize
-    for p in range(0, min(size, _PREFETCHED_BYTES // array.itemsize) + per_line - 1, per_line):
-        prefetch(array, start + p)
-
-
 def _prefetch_dense(rows: Dense, i: int, later: int) -> None:
-    width = rows.values.shape[1]
-    _prefetch_span(rows.values, i * width, width)
+    row = load(rows, i, None)
+    prefetch_span(rows.values, row.start, min(row.size, _PREFETCHED))
 
 
 def _prefetch_csr(rows: Csr, i: int, later: int) -> None:
     prefetch(rows.starts, later)
-    start = rows.starts[uint64(i)]
-    size = rows.starts[uint64(i + 1)] - start
-    _prefetch_span(rows.values, start, size)
-    _prefetch_span(rows.columns, start, size)
+    row = load(rows, i, None)
+    prefetch_span(rows.values, row.start, min(row.size, _PREFETCHED))
+    prefetch_span(rows.columns, row.start, min(row.size, _PREFETCHED))
 
 
 def _prefetch_standard(rows: StandardDense | StandardCsr, i: int, later: int) -> None:
@@ -176,83 +193,3 @@ prefetch_row = _by_layout(
         StandardCsr: _prefetch_standard,
     }
 )
-
-
-@register_jitable
-def n_outputs(shape: Shape) -> int:
-    return _or_one(shape.outputs)
-
-
-@register_jitable
-def _or_one(count: int | None) -> int:
-    if count is None:
-        return 1
-    return count
-
-
-@register_jitable
-def column(row: Row, p: int) -> int:
-    """Return the feature of a row's entry `p`."""
-    return get(row[0], p, p)
-
-
-@register_jitable
-def position(row: Row, shape: Shape, j: int, k: int) -> int:
-    """Return where the weight of feature `j` for output `k` lies."""
-    return j * n_outputs(shape) + k if present(row[0]) else k * shape.features + j
-
-
-@register_jitable
-def dot(row: Row, shape: Shape, weights: Array, out: Array) -> None:
-    """Set `out[k]` to the product of the row and output `k`'s weights."""
-    values = row[1]
-    if present(row[0]) and present(shape.outputs):
-        for k in range(n_outputs(shape)):
-            out[k] = 0.0
-        for p in range(len(values)):
-            sum_independent(n_outputs(shape), _dot_k, (out, values[p], weights, position(row, shape, column(row, p), 0)))
-    else:
-        for k in range(n_outputs(shape)):
-            total = 0.0
-            for p in range(len(values)):
-                total += values[p] * weights[uint64(position(row, shape, column(row, p), k))]
-            out[k] = total
-
-@register_jitable
-def _dot_k(k, s):
-    out, value, weights, first = s
-    put(out, k, get(out, k, 0.0) + value * get(weights, first + k, 0.0))
-    return 0.0
-
-@register_jitable
-def _visit_k(k, s):
-    action, first, j, value, factors, context = s
-    return action(first + k, j, value * get(factors, k, 0.0), context)
-
-@register_jitable
-def for_each_weight(row: Row, shape: Shape, factors: Array, action: Any, context: Any) -> float:
-    """Sum `action(position, feature, value * factors[k], context)` over the row's entries and the outputs."""
-    values, total = row[1], 0.0
-    if present(row[0]) and present(shape.outputs):
-        for p in range(len(values)):
-            j = column(row, p)
-            total += sum_independent(n_outputs(shape), _visit_k, (action, position(row, shape, j, 0), j, values[p], factors, context))
-    else:
-        for k in range(n_outputs(shape)):
-            factor = factors[k]
-            for p in range(len(values)):
-                j = column(row, p)
-                total += action(position(row, shape, j, k), j, values[p] * factor, context)
-    return total
-
-
-@register_jitable
-def _add(position: int, feature: int, amount: float, target: Array) -> float:
-    put(target, position, get(target, position, 0.0) + amount)
-    return 0.0
-
-
-@register_jitable
-def add_row(row: Row, shape: Shape, factors: Array, target: Array | None) -> None:
-    """Add `factors[k]` times the row to output `k`'s part of `target`."""
-    for_each_weight(row, shape, factors, _add, target)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from numba import uint64
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.backends.cpu.intrinsics import get, per_output, present, put
 from sksg.backends.cpu.model import Data, add_to_intercepts, first_intercept, or_one
-from sksg.backends.cpu.rows import Row, add_row, column, for_each_weight, load, n_outputs
+from sksg.backends.cpu.rows import Row, column, load
+from sksg.backends.cpu.weights import add_row, for_each_weight, n_outputs
 from sksg.backends.cpu.stepping import (
     Clock,
     Rule,
@@ -108,16 +109,17 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
     def sweep_rows(
         data: Data, state: State, rule: Rule, route: Route, scratch: Scratch, now: Any, start: int, end: int
     ) -> Progress:
+        slopes, other = per_output(scratch.slopes, data.shape.outputs), per_output(scratch.other, data.shape.outputs)
         clock, loss, spent, s = Clock(*now), 0.0, False, start
         while s < end and not spent:
             look_ahead(data, state, route.boosts, route.order, s)
             i = int(route.order[uint64(s)])
             row = load(data.rows, i, scratch.row)
-            loss += visit(data, state, row, i, clock.scale, scratch.slopes, scratch.other)
+            loss += visit(data, state, row, i, clock.scale, slopes, other)
             size = _size(route, s)
             clock = open_step(data, state, rule, clock, size)
             step = Step(formula, state, rule, clock, size, or_one(route.boosts, i))
-            moved = _step_row(data, row, i, scratch.slopes, scratch.other, step)
+            moved = _step_row(data, row, i, slopes, other, step)
             clock, spent = close_step(rule, clock, size, moved)
             s += 1
         over = spent or s == len(route.order)
@@ -132,7 +134,7 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
 def _note_features(row: Row, share: float, touched: Any, shares: Any, count: int) -> int:
     """Add the row's features to the `count` that the batch has touched, and return the new count."""
     if touched is not None:
-        for p in range(len(row[1])):
+        for p in range(row.size):
             feature = uint64(column(row, p))
             touched[uint64(count)] = feature
             count += shares[feature] == 0

@@ -1,0 +1,239 @@
+"""What the two estimators share: the course of a call, and committing it only on success."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import train_test_split
+
+from sksg.backends.cpu import scans
+from sksg.backends.cpu.linear import Sample
+from sksg.estimators import saving
+from sksg.estimators.inputs import as_floats, as_matrix, as_weights, check_features
+from sksg.estimators.parameters import Parameters, resolve
+from sksg.estimators.progress import Progress
+from sksg.estimators.training import Training
+from sksg.history import History, continued
+from sksg.problem import Array
+
+
+class BaseSG(Parameters, BaseEstimator):
+    """Base of `SGClassifier` and `SGRegressor`. Subclasses say what targets and outputs mean."""
+
+    _losses: ClassVar[tuple[str, ...]]
+    _progress: Progress | None = None
+
+    coef_: Any
+    intercept_: Array
+    history_: History
+    t_: float
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model. If the call fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), or (n_samples, n_targets) for regression
+        coef_init, intercept_init : array-like, default=None
+            Where to start, shaped like `coef_` and `intercept_` and in their units.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Only their ratios matter. A row of weight 0 is left out.
+        X_val, y_val, sample_weight_val : default=None
+            A validation set, whose loss goes in `history_` and decides `early_stopping`.
+
+        Returns
+        -------
+        self
+        """
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("A validation set needs both X_val and y_val.")
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        return self._train(X, y, sample_weight, initial=(coef_init, intercept_init), validation=validation)
+
+    def _train(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        streaming: bool = False,
+        classes: Any = None,
+        initial: tuple[Any, Any] = (None, None),
+        validation: tuple[Any, Any, Any] | None = None,
+    ) -> Self:
+        method = resolve(self, self._losses, streaming)
+        resuming = self.__sklearn_is_fitted__() and (streaming or self.warm_start)
+        earlier = self._progress if resuming else None
+        # All changes go to a draft, which replaces the estimator's state in one assignment.
+        draft = object.__new__(type(self))
+        vars(draft).update(vars(self))
+
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        matrix = as_matrix(X, min_rows=0 if streaming and resuming else 1)
+        check_features(draft, X, matrix, reset=not resuming)
+        targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
+        sample = _sample(matrix, targets, sample_weight, "")
+        if validation:
+            X_val, y_val, weights_val = validation
+            matrix_val = as_matrix(X_val, "X_val")
+            check_features(draft, X_val, matrix_val, reset=False)
+            held_out = _sample(matrix_val, draft._encode(y_val, "y_val", n_outputs), weights_val, "_val")
+        totals = draft._class_totals(sample, earlier if streaming else None)
+        sample = draft._weighted(sample, totals)
+        held_out = draft._weighted(held_out, totals) if validation else None
+        if not sample.n_rows and streaming and resuming:
+            return self
+        for part, name in ((sample, "sample_weight"), (held_out, "sample_weight_val")):
+            if part and not 0 < part.weight < np.inf:
+                raise ValueError(f"{name}, times any class weights, must have a non-zero, finite sum.")
+        if self.early_stopping and not held_out:
+            sample, held_out = self._split(sample)
+
+        shape = n_outputs, matrix.shape[1]
+        start = self._start(shape, resuming, *initial)
+        training = Training(self, method, n_outputs, is_regressor(self), streaming, earlier, start)
+        progress, outcome, eta0 = training.run(sample, held_out)
+
+        coef, draft.intercept_ = progress.scaler.to_user(progress.model, n_outputs)
+        draft.coef_ = draft._shaped(coef)
+        draft._progress = replace(progress, class_totals=totals)
+        draft.solver_, draft.eta0_ = method.solver, eta0
+        draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
+        draft.t_ = (self.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
+        draft.history_ = continued(self.history_, outcome.history) if earlier and streaming else outcome.history
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
+        """Note what `y` says about the model's outputs. Return it encoded, and their number."""
+        raise NotImplementedError
+
+    def _encode(self, y: Any, name: str, n_outputs: int) -> Array:
+        """Return `y` as `Sample.targets`."""
+        raise NotImplementedError
+
+    def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
+        return None
+
+    def _weighted(self, sample: Sample, class_totals: Array | None) -> Sample:
+        """Apply class weights, and leave out the rows that then have no weight."""
+        if sample.weights is None or sample.weights.all():
+            return sample
+        return replace(sample, members=np.flatnonzero(sample.weights).astype(np.uint32))
+
+    def _shaped(self, coef: Array) -> Array:
+        """Turn one row per output into the shape of `coef_`."""
+        return coef
+
+    def _split(self, sample: Sample) -> tuple[Sample, Sample]:
+        """Set aside `validation_fraction` of the rows, by their numbers, so that X is not copied."""
+        rows, seed = sample.rows, self.random_state
+        if isinstance(seed, np.random.Generator | int | np.integer):
+            seed = np.random.default_rng(seed).integers(2**32)
+        strata = None if is_regressor(self) else sample.targets[rows, 0]
+        try:
+            parts = train_test_split(rows, test_size=self.validation_fraction, stratify=strata, random_state=seed)
+        except ValueError as error:
+            raise ValueError(
+                f"early_stopping cannot set aside validation_fraction={self.validation_fraction} of the "
+                f"rows; change it, or pass X_val and y_val. {error}"
+            ) from error
+        return replace(sample, members=np.sort(parts[0])), replace(sample, members=np.sort(parts[1]))
+
+    def _start(
+        self, shape: tuple[int, int], resuming: bool, coef_init: Any, intercept_init: Any
+    ) -> tuple[Array, Array] | None:
+        """Return the starting model, or None to start from zero or from where training left off."""
+        if coef_init is None and intercept_init is None and not resuming:
+            return None
+        coef, intercept = (self.coef_, self.intercept_) if resuming else (np.zeros(shape), np.zeros(shape[0]))
+        start = (
+            _block(coef, shape, "coef_") if coef_init is None else _block(coef_init, shape, "coef_init"),
+            _block(intercept, shape[:1], "intercept_")
+            if intercept_init is None
+            else _block(intercept_init, shape[:1], "intercept_init"),
+        )
+        if resuming and (progress := self._progress):
+            left_off = progress.scaler.to_user(progress.model, shape[0])
+            if all(np.allclose(*pair, rtol=1e-14, atol=0) for pair in zip(start, left_off, strict=True)):
+                return None
+        return start
+
+    def _scores(self, X: Any) -> Array:
+        """Return the linear scores, one column per output."""
+        self._check_fitted()
+        matrix = as_matrix(X, any_order=True)
+        check_features(self, X, matrix, reset=False)
+        coef = np.atleast_2d(np.asarray(_dense(self.coef_), np.float64))
+        if coef.ndim != 2 or coef.shape[1] != matrix.shape[1]:
+            raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
+        scores = scans.scores(matrix, coef, self.n_jobs)
+        scores += self.intercept_
+        return scores
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, and return the estimator."""
+        self._check_fitted()
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array, and return the estimator."""
+        self._check_fitted()
+        self.coef_ = self._shaped(np.atleast_2d(_dense(self.coef_)))
+        return self
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_") and hasattr(self, "intercept_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saving.to_state(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(saving.from_state(state))
+
+
+def _sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
+    if len(targets) != matrix.shape[0]:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X{suffix} has {matrix.shape[0]} rows and "
+            f"y{suffix} has {len(targets)}."
+        )
+    return Sample(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}"))
+
+
+def _dense(values: Any) -> Any:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def _block(values: Any, shape: tuple[int, ...], name: str) -> Array:
+    """Return `values` in this shape, which it may lack only by axes of length 1."""
+    block = as_floats(np.atleast_1d(_dense(values)), name)
+    if block.squeeze().shape != tuple(length for length in shape if length != 1):
+        raise ValueError(f"{name} has shape {block.shape}, which does not match the data: expected {shape}.")
+    return block.reshape(shape)

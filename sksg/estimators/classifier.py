@@ -1,0 +1,129 @@
+"""The classifier."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from sksg.backends.cpu.linear import Sample
+from sksg.estimators import docstrings, labels
+from sksg.estimators.base import BaseSG
+from sksg.estimators.progress import Progress
+from sksg.formulas.losses import MARGIN_LOSSES
+from sksg.problem import Array
+
+
+def _has_probabilities(estimator: "SGClassifier") -> bool:
+    if estimator.loss not in ("log_loss", "modified_huber", "sigmoid_squared"):
+        raise AttributeError(
+            f"probability estimates are not available for loss={estimator.loss!r}. Use loss='log_loss', "
+            "or CalibratedClassifierCV."
+        )
+    return True
+
+
+@dataclass(eq=False, repr=False)
+class SGClassifier(ClassifierMixin, BaseSG):
+    __doc__ = docstrings.CLASSIFIER
+    __module__ = "sksg"  # The name that saved models refer to.
+
+    loss: str = "log_loss"
+    _: KW_ONLY
+    class_weight: Any = None
+
+    _losses = (*MARGIN_LOSSES, "squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Run one epoch on this chunk. If the call fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like, default=None
+            Every class of the stream. Required on the first call.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        return self._train(X, y, sample_weight, streaming=True, classes=classes)
+
+    def decision_function(self, X: Any) -> Array:
+        """Return a score per class, or for two classes one score that is positive for `classes_[1]`."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the highest score."""
+        scores = self.decision_function(X)
+        return np.take(self.classes_, (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Return class probabilities, for `log_loss`, `modified_huber` and `sigmoid_squared`."""
+        scores = self._scores(X)
+        binary = scores.shape[1] == 1
+        scores = np.hstack([-scores, scores]) if binary else scores
+        if self.loss == "modified_huber":
+            shares = scores.clip(-1, 1) + 1
+            shares[~shares.any(axis=1)] = 1
+            return shares / shares.sum(axis=1, keepdims=True)
+        return special.expit(scores, out=scores) if binary else special.softmax(self._logits(scores), axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return log-probabilities. They are finite, except where `modified_huber` gives exactly 0."""
+        if self.loss == "modified_huber":
+            with np.errstate(divide="ignore"):
+                return np.log(self.predict_proba(X))
+        scores = self._scores(X)
+        if scores.shape[1] == 1:
+            return special.log_expit(np.hstack([-scores, scores]))
+        return special.log_softmax(self._logits(scores), axis=1)
+
+    def _logits(self, scores: Array) -> Array:
+        """Normalising one-vs-rest sigmoids is a softmax of their logarithms."""
+        return scores if self.loss == "log_loss" else special.log_expit(scores)
+
+    def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
+        y = labels.as_labels(y, "y")
+        if classes is not None:
+            given = labels.distinct(labels.as_labels(classes, "classes"), "classes")
+            if resuming and not np.array_equal(given, self.classes_):
+                raise ValueError(f"classes={given} is not the same as in the earlier calls, {self.classes_}.")
+            self.classes_: Array = given
+        elif streaming and not resuming:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        elif not resuming:
+            self.classes_ = labels.distinct(y, "y")
+        if len(self.classes_) < 2:
+            raise ValueError(f"At least 2 classes are needed; got {len(self.classes_)} class: {self.classes_}.")
+        n_outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
+        return self._encode(y, "y", n_outputs), n_outputs
+
+    def _encode(self, y: Any, name: str, n_outputs: int) -> Array:
+        codes = labels.encode(labels.as_labels(y, name), self.classes_, name).astype(np.float64)
+        return (2 * codes - 1 if n_outputs == 1 else codes)[:, None]
+
+    def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
+        if not isinstance(self.class_weight, str):
+            return None
+        totals = np.bincount(_codes(sample), sample.weights, len(self.classes_)).astype(np.float64)
+        return totals if earlier is None or earlier.class_totals is None else totals + earlier.class_totals
+
+    def _weighted(self, sample: Sample, class_totals: Array | None) -> Sample:
+        by_class = labels.weights_by_class(self.class_weight, self.classes_, class_totals)
+        if by_class is not None:
+            weights = by_class[_codes(sample)]
+            sample = replace(sample, weights=weights if sample.weights is None else weights * sample.weights)
+        return super()._weighted(sample, class_totals)
+
+
+def _codes(sample: Sample) -> Array:
+    """Return class numbers. Two classes are held as -1 and +1."""
+    return np.maximum(sample.targets[:, 0], 0).astype(np.intp)

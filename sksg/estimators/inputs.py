@@ -1,0 +1,127 @@
+"""Turn the matrices and weights that users hold into what kernels can safely read."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from sksg.backends.cpu.scans import all_finite, inspect_indices
+from sksg.problem import Array
+
+MAX_ROWS = 2**31 - 1
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
+    """Record the number and names of the features, or compare them with those recorded."""
+    width = matrix.shape[1]
+    nameless = isinstance(X, np.ndarray) or sparse.issparse(X)
+    # validate_data takes longer than a small fit's epoch, and has nothing to add in this case.
+    if nameless and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = width
+        if getattr(estimator, "n_features_in_", width) == width:
+            return
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def as_matrix(X: Any, name: str = "X", *, min_rows: int = 1, any_order: bool = False) -> Any:
+    """Return a C-ordered array or a CSR matrix without duplicates, of floats. Copies only if it must."""
+    if sparse.issparse(X) and X.ndim == 2:
+        X = _as_csr(X, name)
+    elif np.ma.is_masked(X) if isinstance(X, np.ma.MaskedArray) else False:
+        raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+    ready = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2 and X.dtype in _FLOATS
+    if not (ready and X.shape[0] >= min_rows and X.shape[1]):
+        # Arithmetic is in float64 either way, so narrow types need only the smaller copy.
+        narrow = isinstance(getattr(X, "dtype", None), np.dtype) and np.can_cast(X.dtype, np.float32)
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            dtype=np.float32 if narrow else [np.float64, np.float32],
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+            input_name=name,
+        )
+    if X.shape[0] > MAX_ROWS:
+        raise ValueError(f"{name} has {X.shape[0]} rows; one call takes at most {MAX_ROWS}. Use partial_fit.")
+    if isinstance(X, np.ndarray):
+        flags = X.flags
+        usable = flags.c_contiguous or (any_order and flags.f_contiguous and X.dtype == np.float64)
+        X = X if usable and flags.aligned else np.array(X, order="C")
+    check_finite(X, name)
+    return X
+
+
+def check_finite(X: Any, name: str) -> None:
+    values = X if isinstance(X, np.ndarray) else X.data[: X.indptr[-1]]
+    if all_finite(values):
+        return
+    where = np.unravel_index(np.isfinite(values).argmin(), values.shape)
+    what = "NaN" if np.isnan(values[where]) else "infinity"
+    if sparse.issparse(X):
+        where = np.searchsorted(X.indptr, where[0], side="right") - 1, X.indices[where[0]]
+    place = ", column ".join(map(str, where))
+    raise ValueError(f"Input {name} contains {what}, first at row {place}. Impute or drop such values.")
+
+
+def _as_csr(X: Any, name: str) -> Any:
+    # SciPy's own conversions trust the indices too, so they are checked first.
+    if X.format in ("csc", "bsr"):
+        _inspect(X, name)
+    elif X.format == "coo":
+        X = sparse.coo_array((X.data, X.coords), shape=X.shape)
+    X = X.tocsr()
+    repeats = _inspect(X, name)
+    if repeats or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous and X.indptr.flags.c_contiguous):
+        # In float64, so that sums of narrow integers cannot wrap.
+        data = X.data.astype(np.result_type(X.dtype, np.float64))
+        X = sparse.csr_array((data, X.indices.copy(), X.indptr.copy()), shape=X.shape)
+        X.sum_duplicates()
+    return X
+
+
+def _inspect(X: Any, name: str) -> bool:
+    """Raise if a compressed matrix is malformed. Return whether it stores some entry twice."""
+    shape = np.floor_divide(X.shape, X.blocksize) if X.format == "bsr" else X.shape
+    height, width = shape[::-1] if X.format == "csc" else shape
+    starts, indices = X.indptr, X.indices
+    if not all(array.ndim == 1 and array.dtype in (np.int32, np.int64) for array in (starts, indices)):
+        fault = "indptr and indices must be one-dimensional int32 or int64 arrays"
+    elif len(starts) != height + 1 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        fault = f"indptr must have {height + 1} entries that start at 0 and never fall"
+    elif not starts[-1] <= len(indices) == len(X.data) or X.data.ndim != (3 if X.format == "bsr" else 1):
+        fault = "indptr, indices and data disagree about the number of entries"
+    else:
+        # Read as unsigned, a negative index is one that is too large.
+        limit = min(int(width), 2 ** (8 * indices.itemsize - 1))
+        inside, repeats = inspect_indices(np.ascontiguousarray(indices), np.ascontiguousarray(starts), limit)
+        if inside:
+            return repeats
+        fault = f"indices must be from 0 to {width - 1}"
+    raise ValueError(f"{name} is a malformed {X.format.upper()} matrix: {fault}.")
+
+
+def as_floats(values: Any, name: str) -> Array:
+    """Return a finite, C-ordered float64 array of one or two dimensions."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):
+        values = check_array(
+            values, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0, input_name=name
+        )
+    values = np.require(values, np.float64, "CA")
+    check_finite(values, name)
+    return values
+
+
+def as_weights(weights: Any, n_rows: int, name: str) -> Array | None:
+    if weights is None:
+        return None
+    weights = as_floats(np.full(n_rows, weights) if np.isscalar(weights) else weights, name)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"{name} must have one entry per row, shape {(n_rows,)}; got {weights.shape}.")
+    if weights.min(initial=0) < 0:
+        raise ValueError(f"Negative values in {name}, first at row {(weights < 0).argmax()}, are not allowed.")
+    return weights

@@ -1,0 +1,168 @@
+"""The estimators' parameters: their defaults, their checks, and what they resolve to."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sksg import schedules
+from sksg.checks import check_choice, check_flag, check_number
+from sksg.formulas.losses import LOSSES, Loss
+from sksg.schedules import LineSearch, Schedule
+from sksg.solvers import Solver, auto, registry
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Parameters:
+    """What both estimators take. `sksg.estimators.docstrings` describes each."""
+
+    loss: str
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float | None = 0.15
+    epsilon: float | str = "auto"
+    quantile: float = 0.5
+    fit_intercept: bool = True
+    standardize: bool = True
+    solver: str | Solver = "auto"
+    learning_rate: str | float | Schedule = "auto"
+    eta0: float | str = "auto"
+    power_t: float = 0.5
+    batch_size: int | str = "auto"
+    shuffle: bool = True
+    average: bool | int = False
+    max_iter: int = 1000
+    tol: float | str | None = "auto"
+    n_iter_no_change: int = 5
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    warm_start: bool = False
+    exact_history: bool = False
+    backend: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+
+class Method(NamedTuple):
+    """The parameters that needed resolving."""
+
+    loss: Loss
+    l1: float
+    l2: float
+    solver: Solver
+    schedule: Schedule | None
+    """None for the solver's default."""
+    eta0: float | None
+    batch_size: int | None
+
+
+def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool) -> Method:
+    """Check every parameter, alone and in combination."""
+    _check_each(p, losses)
+    if streaming and p.early_stopping:
+        raise ValueError("early_stopping should be False with partial_fit, which runs one epoch. Use fit.")
+    if p.penalty == "elasticnet" and p.l1_ratio is None:
+        raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
+    ratio = {None: 0.0, "l2": 0.0, "l1": 1.0, "elasticnet": p.l1_ratio}[p.penalty] or 0.0
+    alpha = float(p.alpha) if p.penalty else 0.0
+    loss, (schedule, eta0) = LOSSES[p.loss], _step_rule(p)
+    batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)
+    if isinstance(p.solver, Solver):
+        solver = _twin(p.solver)
+    elif p.solver == "auto":
+        wants_sgd = bool(streaming or schedule or eta0 or batch_size or p.average)
+        solver = auto.choose(loss, wants_sgd=wants_sgd, few_epochs=p.max_iter < 100 or p.early_stopping)
+    else:
+        solver = registry.BY_NAME[p.solver]()
+    solver.check()
+    method = Method(loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size)
+    _check_combination(method)
+    return method
+
+
+def _check_each(p: Parameters, losses: tuple[str, ...]) -> None:
+    check_choice("loss", p.loss, losses)
+    check_choice("penalty", p.penalty, ("l2", "l1", "elasticnet", None))
+    check_choice("backend", p.backend, ("auto", "numpy"))
+    if not isinstance(p.solver, Solver):
+        check_choice("solver", p.solver, ("auto", *registry.BY_NAME))
+    check_number("alpha", p.alpha)
+    check_number("l1_ratio", p.l1_ratio, "[0, 1]", also=(None,))
+    check_number("epsilon", p.epsilon, "(0, inf)" if p.loss == "huber" else "[0, inf)", also=("auto",))
+    check_number("quantile", p.quantile, "(0, 1)")
+    check_number("eta0", p.eta0, "(0, inf)", also=("auto",))
+    check_number("power_t", p.power_t, "(-inf, inf)")
+    check_number("batch_size", p.batch_size, "[1, inf)", integer=True, also=("auto",))
+    check_number("max_iter", p.max_iter, "[1, inf)", integer=True)
+    check_number("tol", p.tol, also=("auto", None))
+    check_number("n_iter_no_change", p.n_iter_no_change, "[1, inf)", integer=True)
+    check_number("validation_fraction", p.validation_fraction, "(0, 1)")
+    check_number("n_jobs", p.n_jobs, "(-inf, inf)", integer=True, also=(None,))
+    if p.n_jobs == 0:
+        raise ValueError("n_jobs must not be 0. Use None or -1 for all cores, or a number of threads.")
+    for name in ("fit_intercept", "standardize", "shuffle", "early_stopping", "warm_start", "exact_history"):
+        check_flag(name, getattr(p, name))
+    for name in ("average", "verbose"):
+        if not isinstance(getattr(p, name), bool | np.bool_):
+            check_number(name, getattr(p, name), integer=True)
+    if not isinstance(p.random_state, np.random.RandomState | np.random.Generator):
+        check_number("random_state", p.random_state, "[0, 9e18]", integer=True, also=(None,))
+
+
+def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
+    rule, eta0 = p.learning_rate, None if isinstance(p.eta0, str) else float(p.eta0)
+    if isinstance(rule, Schedule):
+        schedule = _twin(rule)
+    elif isinstance(rule, str):
+        if rule in ("pa1", "pa2"):
+            raise ValueError(
+                f"learning_rate={rule!r} is not supported. The truncated steps of solver='aprox' "
+                "generalise the passive-aggressive ones."
+            )
+        check_choice("learning_rate", rule, ("auto", *schedules.BY_NAME))
+        if rule == "auto":
+            return None, eta0
+        schedule = schedules.BY_NAME[rule]()
+    else:
+        check_number("learning_rate", rule, "(0, inf)")
+        if eta0 is not None:
+            raise ValueError(
+                f"learning_rate={rule!r} and eta0={eta0!r} both give the step. Keep one, or name a "
+                "schedule in learning_rate."
+            )
+        return schedules.Constant(), float(rule)
+    tol = 1e-3 if p.tol is None or isinstance(p.tol, str) else p.tol
+    inherited = {"power_t": p.power_t, "alpha": p.alpha, "n_iter_no_change": p.n_iter_no_change, "tol": tol}
+    for name, value in inherited.items():
+        if getattr(schedule, name, 0) is None:
+            setattr(schedule, name, value)
+    schedule.check()
+    return schedule, eta0
+
+
+def _check_combination(method: Method) -> None:
+    solver, schedule = method.solver, method.schedule
+
+    def refuse(what: str, able: Any) -> None:
+        if not able(solver):
+            names = ", ".join(repr(name) for name, cls in sorted(registry.BY_NAME.items()) if able(cls))
+            raise ValueError(f"{type(solver).__name__} cannot use {what}. Set solver to one of: {names}.")
+
+    if isinstance(schedule, LineSearch):
+        refuse(f"learning_rate={schedule!r}", lambda s: isinstance(schedule, s.searches))
+    if schedule or method.eta0:
+        refuse("eta0 or learning_rate", lambda s: s.takes_step)
+    if method.batch_size:
+        refuse("batch_size", lambda s: s.takes_batches)
+    if not method.loss.smooth:
+        refuse(f"loss={method.loss.name!r}, which has a kink", lambda s: not s.needs_smooth_loss)
+    if isinstance(schedule, schedules.Exact) and method.l1:
+        raise ValueError("learning_rate='exact' cannot handle an L1 penalty. Use learning_rate='armijo'.")
+
+
+def _twin(original: Any) -> Any:
+    """Copy a solver or schedule, so that a fitted model is not changed by a later `set_params`."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin

@@ -1,0 +1,45 @@
+"""What training remembers between calls, besides the fitted attributes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sksg.problem import Array
+from sksg.scaling import Scaler
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """The state that a warm start or `partial_fit` carries on from. No call changes it in place.
+
+    Every array in `x`, `average`, `solver_state` and `schedule_memory` is a parameter vector in the
+    scaler's units and in saved order. The rest is numbers, strings and lists of them.
+    """
+
+    scaler: Scaler
+    x: Array
+    average: Array | None = None
+    n_averaged: int = 0
+    seed: int = 0
+    draws: int = 0
+    steps: int = 0
+    rows_seen: int = 0
+    solver_key: list[Any] = field(default_factory=list)
+    """The settings under which `solver_state` holds."""
+    solver_state: dict[str, Any] = field(default_factory=dict)
+    schedule_key: list[Any] = field(default_factory=list)
+    """The settings under which `schedule_memory` holds."""
+    schedule_memory: dict[str, Any] = field(default_factory=dict)
+    n_rows: int = 0
+    """The rows of the training set, or of the stream so far."""
+    weight: float = 0.0
+    """Their total weight."""
+    baseline: float = 0.0
+    """Their mean loss under the all-zero model."""
+    class_totals: Array | None = None
+    """Their total sample weight in each class, if classes are being balanced."""
+    cache: dict[str, Any] = field(default_factory=dict)
+    """`Run.cache`, kept in memory for warm starts. Never saved."""
+
+    @property
+    def model(self) -> Array:
+        return self.x if self.average is None else self.average

@@ -1,0 +1,70 @@
+"""The regressor."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from sksg.estimators import docstrings
+from sksg.estimators.base import BaseSG
+from sksg.estimators.inputs import as_floats
+from sksg.formulas.losses import LOSSES, MARGIN_LOSSES
+from sksg.problem import Array
+
+
+@dataclass(eq=False, repr=False)
+class SGRegressor(RegressorMixin, BaseSG):
+    __doc__ = docstrings.REGRESSOR
+    __module__ = "sksg"  # The name that saved models refer to.
+
+    loss: str = "squared_error"
+    _: KW_ONLY
+    power_t: float = 0.25
+
+    _losses = tuple(name for name in LOSSES if name not in MARGIN_LOSSES)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Run one epoch on this chunk. If the call fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        return self._train(X, y, sample_weight, streaming=True)
+
+    def predict(self, X: Any) -> Array:
+        """Return predictions, with a column per target if there are several."""
+        scores = self._scores(X)
+        scores = scores[:, 0] if scores.shape[1] == 1 else scores
+        return np.exp(scores) if self.loss == "poisson" else scores
+
+    def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
+        targets = self._encode(y, "y", np.size(self.intercept_) if resuming else 0)
+        if self.loss == "poisson" and not streaming and not targets.any(axis=0).all():
+            raise ValueError("loss='poisson' needs some positive values in y.")
+        return targets, targets.shape[1]
+
+    def _encode(self, y: Any, name: str, n_outputs: int) -> Array:
+        targets = as_floats(y, name)
+        targets = targets[:, None] if targets.ndim == 1 else targets
+        if not targets.shape[1] or n_outputs not in (0, targets.shape[1]):
+            raise ValueError(f"{name} has {targets.shape[1]} columns; expected {n_outputs or 'at least 1'}.")
+        if self.loss == "poisson" and targets.min(initial=0) < 0:
+            raise ValueError(f"loss='poisson' needs non-negative values in {name}; got {targets.min():g}.")
+        return targets
+
+    def _shaped(self, coef: Array) -> Array:
+        return coef[0] if len(coef) == 1 else coef
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags

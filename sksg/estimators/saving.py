@@ -1,0 +1,77 @@
+"""The saved form of an estimator: versioned plain data that names no class inside the package."""
+
+from typing import Any
+
+from scipy import sparse
+
+from sksg import schedules
+from sksg.estimators.progress import Progress
+from sksg.scaling import Moments, Scaler
+from sksg.solvers import registry
+
+FORMAT_VERSION = 1
+
+_FAMILIES: dict[str, dict[str, Any]] = {"solver": registry.BY_NAME, "schedule": schedules.BY_NAME}
+
+
+def to_state(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the saved form of an estimator's `__dict__`."""
+    attributes = dict(attributes)
+    progress = attributes.pop("_progress", None)
+    described = {name: form for name, value in attributes.items() if (form := _describe(value))}
+    return {
+        "format_version": FORMAT_VERSION,
+        "attributes": {name: value for name, value in attributes.items() if name not in described},
+        "described": described,
+        "progress": progress and _progress_state(progress),
+    }
+
+
+def from_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Undo `to_state`."""
+    if state["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {state['format_version']}, and this version of sksg "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade sksg."
+        )
+    attributes = state["attributes"] | {name: _rebuild(form) for name, form in state["described"].items()}
+    if state["progress"]:
+        attributes["_progress"] = _rebuild_progress(state["progress"])
+    return attributes
+
+
+def _describe(value: Any) -> dict[str, Any] | None:
+    """Spell out a sparse matrix or a built-in solver or schedule. A user's own class pickles itself."""
+    if sparse.issparse(value):
+        csr = value.tocsr()
+        return {"kind": "csr", "arrays": (csr.data, csr.indices, csr.indptr), "shape": csr.shape}
+    if type(value).__module__.startswith("sksg."):
+        for kind, by_name in _FAMILIES.items():
+            for name, cls in by_name.items():
+                if type(value) is cls:
+                    return {"kind": kind, "name": name, "parameters": dict(vars(value))}
+    return None
+
+
+def _rebuild(form: dict[str, Any]) -> Any:
+    if form["kind"] == "csr":
+        return sparse.csr_matrix(form["arrays"], shape=form["shape"])
+    return _FAMILIES[form["kind"]][form["name"]](**form["parameters"])
+
+
+def _progress_state(progress: Progress) -> dict[str, Any]:
+    scaler = progress.scaler
+    return {name: value for name, value in vars(progress).items() if name != "cache"} | {
+        "scaler": {
+            "features": scaler.feature_moments and scaler.feature_moments._asdict(),
+            "target": scaler.target_moments and scaler.target_moments._asdict(),
+            "centres": scaler.centres,
+            "log_link": scaler.log_link,
+        }
+    }
+
+
+def _rebuild_progress(state: dict[str, Any]) -> Progress:
+    saved = state["scaler"]
+    features, target = (saved[name] and Moments(**saved[name]) for name in ("features", "target"))
+    return Progress(**state | {"scaler": Scaler(features, target, saved["centres"], saved["log_link"])})

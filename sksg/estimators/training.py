@@ -1,0 +1,192 @@
+"""One call's training: build the problem, pick up the earlier state, drive the solver."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from sksg.backends.cpu.linear import LinearProblem, Sample
+from sksg.backends.cpu.scans import column_moments
+from sksg.driver import Control, Driver, Outcome
+from sksg.estimators.parameters import Method, Parameters
+from sksg.estimators.progress import Progress
+from sksg.formulas.losses import MULTINOMIAL
+from sksg.problem import Array, Average, Problem
+from sksg.sampling import Sampler
+from sksg.scaling import Moments, Scaler
+from sksg.schedules.base import Pace
+from sksg.solvers import Run
+
+
+class Trained(NamedTuple):
+    progress: Progress
+    outcome: Outcome
+    eta0: float
+
+
+@dataclass
+class Training:
+    """Trains on one sample. Nothing that it is given is changed."""
+
+    parameters: Parameters
+    method: Method
+    n_outputs: int
+    regression: bool
+    streaming: bool
+    earlier: Progress | None
+    """The state to carry on from."""
+    start: tuple[Array, Array] | None
+    """Coefficients and intercepts to start from, in the user's units, instead of the earlier ones."""
+
+    def run(self, sample: Sample, validation: Sample | None) -> Trained:
+        p, stream = self.parameters, self.earlier if self.streaming else None
+        n_rows, weight = sample.n_rows, sample.weight
+        if stream:
+            n_rows, weight = n_rows + stream.n_rows, weight + stream.weight
+        scaler = self._scaler(sample, stream.scaler if stream else Scaler())
+        problem = self._problem(sample, scaler, weight / n_rows)
+        baseline = problem.baseline()
+        if not np.isfinite(baseline):
+            raise ValueError("y is too large to square in float64. Change its units.")
+        if stream:
+            baseline = stream.baseline + (baseline - stream.baseline) * sample.n_rows / n_rows
+
+        run, keys = self._resume(problem, scaler)
+        held_out = validation and self._problem(validation, scaler, validation.weight / validation.n_rows)
+        outcome = Driver(problem, self.method.solver, run, self._control(problem), baseline, held_out).drive()
+
+        averaged = run.average.count if run.average else 0
+        progress = Progress(
+            scaler=scaler,
+            x=problem.to_portable(run.x),
+            average=problem.to_portable(outcome.model) if averaged else None,
+            n_averaged=averaged,
+            seed=run.sampler.seed,
+            draws=run.sampler.draws,
+            steps=run.pace.t,
+            rows_seen=run.rows_seen,
+            solver_key=keys[0],
+            solver_state=_converted(run.state, problem.to_portable),
+            schedule_key=keys[1],
+            schedule_memory=_converted(run.pace.memory, problem.to_portable),
+            n_rows=n_rows,
+            weight=weight,
+            baseline=baseline,
+            cache=run.cache if p.warm_start and not self.streaming else {},
+        )
+        return Trained(progress, outcome, run.pace.eta0)
+
+    def _scaler(self, sample: Sample, so_far: Scaler) -> Scaler:
+        p = self.parameters
+        if not p.standardize:
+            return Scaler()
+
+        def moments(values: Any, name: str, earlier: Moments | None) -> Moments:
+            with np.errstate(all="ignore"):
+                found = column_moments(values, sample.weights, sample.members)
+                found = earlier.merged(found) if earlier else found
+            found.check_range(name)
+            return found
+
+        return Scaler(
+            moments(sample.X, "X", so_far.feature_moments),
+            moments(sample.targets, "y", so_far.target_moments) if self.regression else None,
+            centres=bool(p.fit_intercept),
+            log_link=p.loss == "poisson",
+        )
+
+    def _problem(self, sample: Sample, scaler: Scaler, mean_weight: float) -> Problem:
+        p, method, target = self.parameters, self.method, scaler.target
+        loss = MULTINOMIAL if p.loss == "log_loss" and self.n_outputs > 1 else method.loss
+        parameter: Any = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
+        if loss.parameter == "epsilon":
+            parameter = 0.1 if isinstance(parameter, str) else parameter * (target.factor if target else 1.0)
+        weights = sample.weights
+        if weights is None and mean_weight != 1:
+            weights = np.ones(len(sample.targets))
+        standard = replace(
+            sample,
+            targets=(sample.targets - target.centre) * target.factor if target else sample.targets,
+            weights=None if weights is None else weights / mean_weight,
+        )
+        return LinearProblem(
+            standard,
+            n_outputs=self.n_outputs,
+            loss=loss,
+            loss_parameters=np.full(self.n_outputs, parameter, np.float64),
+            l1=method.l1,
+            l2=method.l2,
+            fit_intercept=p.fit_intercept,
+            units=scaler.features,
+            n_jobs=p.n_jobs,
+        )
+
+    def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
+        """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
+        p, method = self.parameters, self.method
+        earlier = self.earlier or Progress(scaler=scaler, x=np.empty(0), seed=_seed(p.random_state))
+        schedule = method.schedule or method.solver.default_schedule(problem, method.eta0 is not None)
+        solver_key = [*_describe(method.solver), p.loss, method.l1, bool(p.standardize)]
+        schedule_key = [*solver_key, *_describe(schedule), method.l2, method.eta0, self.streaming]
+
+        def carried(x: Array) -> Array:
+            return problem.from_portable(scaler.carried_over(x, earlier.scaler, self.n_outputs))
+
+        if self.start:
+            x = problem.from_portable(scaler.from_user(*self.start))
+        elif self.earlier:
+            x = carried(earlier.x if p.average else earlier.model)
+        else:
+            x = problem.zeros()
+        same_solver = solver_key == earlier.solver_key and not self.start
+        same_schedule = schedule_key == earlier.schedule_key and not self.start
+        memory = _converted(earlier.schedule_memory, problem.from_portable) if same_schedule else {"factor": 1.0}
+        # After another solver, a decaying step goes on as if it had seen those rows, and so refines.
+        steps = earlier.steps if solver_key[:1] == earlier.solver_key[:1] else earlier.rows_seen
+        run = Run(
+            x,
+            Pace(schedule, method.eta0 or 1.0, memory, steps),
+            Sampler(earlier.seed, earlier.draws),
+            batch_size=method.batch_size,
+            shuffle=p.shuffle,
+            step_is_given=method.eta0 is not None,
+            schedule_is_default=method.schedule is None,
+            streaming=self.streaming,
+            state=_converted(earlier.solver_state, problem.from_portable) if same_solver else {},
+            cache=dict(earlier.cache) if same_solver and not self.streaming else {},
+            rows_seen=earlier.rows_seen,
+        )
+        if p.average:
+            run.average, run.average_from = Average(problem.zeros()), int(p.average)
+            if earlier.average is not None and not self.start:
+                run.average = Average(carried(earlier.average) * earlier.n_averaged, earlier.n_averaged)
+        return run, (solver_key, schedule_key)
+
+    def _control(self, problem: Problem) -> Control:
+        p = self.parameters
+        tol = (1e-3 if self.method.solver.is_noisy(problem) else 1e-6) if isinstance(p.tol, str) else p.tol
+        return Control(
+            max_iter=1 if self.streaming else p.max_iter,
+            tol=None if self.streaming else tol,
+            n_iter_no_change=p.n_iter_no_change,
+            early_stopping=p.early_stopping,
+            exact_history=p.exact_history,
+            verbose=bool(p.verbose),
+        )
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**62))
+    return int(check_random_state(random_state).randint(2**62, dtype=np.int64))
+
+
+def _describe(component: Any) -> list[str]:
+    return [type(component).__name__, *(f"{name}={value}" for name, value in sorted(vars(component).items()))]
+
+
+def _converted(state: dict[str, Any], convert: Any) -> dict[str, Any]:
+    return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in state.items()}

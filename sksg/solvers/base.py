@@ -1,0 +1,110 @@
+"""What a solver is, and what it is given to work with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from sksg.problem import Array, Average, Problem
+from sksg.sampling import Sampler
+from sksg.schedules import Annealed, Constant, LineSearch, Schedule
+from sksg.schedules.base import Pace
+
+
+class Epoch(NamedTuple):
+    """A solver's report of one epoch."""
+
+    objective: float
+    """Whatever is known for free: the mean over the epoch's steps, or the value at its end."""
+    step: float
+    sample_size: int
+    gap: float | None = None
+    """The solver's own estimate of how far the objective is above the optimum, if it has one."""
+
+
+@dataclass
+class Run:
+    """The state of one call to `fit` or `partial_fit`."""
+
+    x: Array
+    """The parameters. Change them with `move` or `Problem.sweep`."""
+    pace: Pace
+    sampler: Sampler
+    batch_size: int | None = None
+    """None where the solver is to choose."""
+    shuffle: bool = True
+    step_is_given: bool = False
+    schedule_is_default: bool = True
+    streaming: bool = False
+    state: dict[str, Any] = field(default_factory=dict)
+    """Numbers and parameter vectors that the solver needs to carry on. Saved with the model."""
+    cache: dict[str, Any] = field(default_factory=dict)
+    """What the solver could rebuild. A warm start gets it back, but it is never saved."""
+    scratch: dict[str, Any] = field(default_factory=dict)
+    """What holds for this call only."""
+    rows_seen: int = 0
+    average: Average | None = None
+    average_from: int = 1
+    """The value of `rows_seen` at which iterates start to count in the average."""
+
+    def move(self, x: Array, rows: int) -> None:
+        """Take a step to `x` that was computed from this many rows."""
+        self.x[:] = x
+        self.rows_seen += rows
+        if self.average and self.rows_seen >= self.average_from:
+            self.average.total += x
+            self.average.count += 1
+
+    def sample(self, n: int, size: int) -> Array:
+        """Return `size` distinct rows out of `n`: random ones, or without `shuffle` the next in turn."""
+        if self.shuffle:
+            return self.sampler.subset(n, size)
+        start = self.state.get("next_row", 0)
+        self.state["next_row"] = (start + int(size)) % n
+        return np.arange(start, start + size) % n
+
+    def model(self) -> Array:
+        """Return the parameters to predict with."""
+        return self.average.total / self.average.count if self.average and self.average.count else self.x
+
+
+@dataclass(eq=False, repr=False)
+class Solver(BaseEstimator):
+    """An optimisation method. Its attributes are its parameters; its state goes in the `Run`."""
+
+    noisy: ClassVar[bool] = False
+    """Whether a constant step leaves it wandering around the optimum."""
+    searches: ClassVar[tuple[type[LineSearch], ...]] = ()
+    """The line searches that it can use."""
+    takes_step: ClassVar[bool] = True
+    takes_batches: ClassVar[bool] = True
+    needs_smooth_loss: ClassVar[bool] = False
+
+    def check(self) -> None:
+        """Raise ValueError if a parameter is invalid."""
+
+    def is_noisy(self, problem: Problem) -> bool:
+        """At a kink, even an exact gradient does not shrink near the optimum."""
+        return self.noisy or not problem.loss.smooth
+
+    def default_schedule(self, problem: Problem, step_is_given: bool) -> Schedule:
+        """Return what `learning_rate="auto"` stands for."""
+        return Annealed() if self.is_noisy(problem) and not step_is_given else Constant()
+
+    def first_step(self, problem: Problem, run: Run) -> float:
+        """Return what `eta0="auto"` stands for."""
+        return inverse(problem.smoothness() + problem.l2)
+
+    def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
+        """Improve `run.x`, yielding after each epoch. Return if no progress is possible.
+
+        The caller may stop after any yield, so `run` must be up to date by then.
+        """
+        raise NotImplementedError
+
+
+def inverse(smoothness: float) -> float:
+    """Return the step for this smoothness. Any step suits a flat objective."""
+    return 1 / smoothness if smoothness else 1.0

@@ -1,0 +1,84 @@
+"""Stochastic gradient descent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from numba.extending import register_jitable
+
+from sksg.checks import check_flag, check_number
+from sksg.formulas.penalties import cumulative_threshold
+from sksg.problem import Problem, Update
+from sksg.solvers.base import Epoch, Run, inverse
+from sksg.solvers.registry import register
+from sksg.solvers.sweeping import SweepSolver, Triple
+
+
+@register_jitable
+def plain_step(
+    w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
+) -> Triple:
+    return w - step * g, a, b
+
+
+@register_jitable
+def l1_step(
+    w: float, g: float, applied: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
+) -> Triple:
+    w, applied = cumulative_threshold(w - step * g, applied, l1 * travel)
+    return w, applied, b
+
+
+@register_jitable
+def momentum_step(
+    w: float, g: float, applied: float, v: float, step: float, l1: float, t: int, travel: float, constants: tuple
+) -> Triple:
+    momentum, nesterov = constants[0], constants[1]
+    v = momentum * v - step * g
+    w += momentum * v - step * g if nesterov else v
+    # Momentum stretches a steady gradient by 1 / (1 - momentum); the penalty must keep up.
+    w, applied = cumulative_threshold(w, applied, l1 * travel / (1 - momentum))
+    return w, applied, v
+
+
+@register("sgd")
+@dataclass(eq=False, repr=False, kw_only=True)
+class SGD(SweepSolver):
+    """Stochastic gradient descent: `x -= step * g`, with `g` from one row or a mini-batch.
+
+    L1 is the cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009), which keeps exact zeros.
+
+    Parameters
+    ----------
+    momentum : float, default=0
+        `v = momentum * v - step * g; x += v`.
+    nesterov : bool, default=False
+        Move by `momentum * v - step * g` instead of `v`.
+    replace : bool, default=False
+        Draw rows with replacement instead of reshuffling them every epoch.
+    """
+
+    momentum: float = 0.0
+    nesterov: bool = False
+
+    noisy = True
+
+    def check(self) -> None:
+        super().check()
+        check_number("momentum", self.momentum, "[0, 1)")
+        check_flag("nesterov", self.nesterov)
+
+    def automatic_batch(self, problem: Problem) -> int:
+        return problem.amortising_batch() if self.momentum else 1
+
+    def first_step(self, problem: Problem, run: Run) -> float:
+        return (1 - self.momentum) * inverse(self.smoothness(problem, run))
+
+    def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
+        if self.momentum:
+            update, n_states = Update(momentum_step, (self.momentum, self.nesterov)), 2
+        elif problem.l1:
+            update, n_states = Update(l1_step, idle="decays"), 1
+        else:
+            update, n_states = Update(plain_step, idle="decays"), 0
+        while True:
+            yield self.sweep(problem, run, update, n_states=n_states)

@@ -1,0 +1,147 @@
+"""What the solvers that take many small steps share: the order of rows, the batch size, safe steps."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from sksg.checks import check_flag
+from sksg.formulas.penalties import soft_threshold
+from sksg.problem import Array, Estimate, Memory, Problem, Update, Visits
+from sksg.sampling import Sampler
+from sksg.solvers.base import Epoch, Run, Solver
+
+Triple = tuple[float, float, float]
+
+
+@register_jitable
+def proximal_step(
+    w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
+) -> Triple:
+    return soft_threshold(w - step * g, step * l1), a, b
+
+
+PROXIMAL = Update(proximal_step, idle="rests")
+
+
+def modest_batch(problem: Problem) -> int:
+    """Return a batch that spreads the cost of a square root per weight, yet leaves many steps an epoch."""
+    return min(32, max(1, problem.n_rows // 64))
+
+
+class Pool(NamedTuple):
+    """The rows that one epoch visits, and the smoothness of their terms."""
+
+    rows: Array
+    boost: Array | None = None
+    largest: float = np.nan
+    mean: float = np.nan
+    largest_unsplit: float = np.nan
+
+
+def balanced_pool(problem: Problem) -> Pool:
+    """Split each stiff row into copies of smaller weight, so that a few rows do not dictate the step.
+
+    The objective is unchanged, no term is over three times as stiff as the mean, and an epoch grows
+    by less than half.
+    """
+    rows, bounds = np.arange(problem.n_rows, dtype=np.uint32), problem.row_smoothness()
+    mean, largest = float(bounds.mean()), float(bounds.max())
+    if not np.isfinite(mean):
+        raise ValueError("The rows of X are too large to square in float64. Use standardize=True.")
+    # The margin keeps a row at exactly twice the mean whole, however the scaler rounds.
+    unit = 2.000001 * mean
+    if largest <= unit:
+        return Pool(rows, None, largest, mean, largest)
+    copies = np.maximum(np.ceil(bounds / unit), 1)
+    rows = np.repeat(rows, copies.astype(np.intp))
+    boost = len(rows) / problem.n_rows / copies
+    return Pool(rows, boost, float((bounds * boost).max()), mean, largest)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SweepSolver(Solver):
+    """A method whose epoch is `Problem.sweep` with an update formula.
+
+    Parameters
+    ----------
+    replace : bool, default=False
+        Draw rows independently, with replacement, instead of reshuffling them every epoch.
+    """
+
+    replace: bool = False
+
+    def check(self) -> None:
+        check_flag("replace", self.replace)
+
+    def automatic_batch(self, problem: Problem) -> int:
+        """Return what `batch_size="auto"` stands for."""
+        return 1
+
+    def batch_size(self, problem: Problem, run: Run) -> int:
+        return min(run.batch_size or self.automatic_batch(problem), problem.n_rows)
+
+    def smoothness(self, problem: Problem, run: Run) -> float:
+        """Return the expected smoothness of one batch's objective."""
+        pool, size = self._pool(problem, run), self.batch_size(problem, run)
+        largest, whole = pool.largest, pool.mean
+        if run.streaming:
+            # A chunk may be one unusually mild row.
+            count, mean = run.state.get("rows_measured", 0), run.state.get("mean_smoothness", 0.0)
+            mean += (pool.mean - mean) * problem.n_rows / (count + problem.n_rows)
+            run.state.update(rows_measured=count + problem.n_rows, mean_smoothness=mean)
+            largest, whole = max(largest, mean), max(whole, mean)
+        elif size > 1 and (enough := max(2000, 4 * size)) < problem.n_rows:
+            # The second term covers stiff rows that the sample misses.
+            sample = Sampler(0).subset(problem.n_rows, enough)
+            whole = min(whole, problem.smoothness(sample) + pool.largest_unsplit / enough)
+        elif size > 1:
+            whole = problem.smoothness()
+        return largest / size + whole * (1 - 1 / size) + problem.l2
+
+    def sweep(
+        self,
+        problem: Problem,
+        run: Run,
+        update: Update,
+        estimate: Estimate = None,
+        *,
+        n_states: int = 0,
+        n_steps: int | None = None,
+    ) -> Epoch:
+        """Take `n_steps` steps, or one pass. The update keeps `n_states` (0 to 2) numbers per parameter."""
+        size = self.batch_size(problem, run)
+        visits = self._visits(problem, run, size, n_steps)
+        steps = run.pace.peek(max(1, visits.n_steps), size)
+        if not len(visits.order):
+            return Epoch(problem.value(run.x), float(steps[0]), size)
+        names = ("a", "b")[:n_states]
+        arrays = [run.state[name] if name in run.state else problem.zeros() for name in names]
+        memory = Memory(*arrays, t=run.state.get("t", 0), travel=run.state.get("travel", 0.0))
+        if run.average:
+            run.average.skip = max(0, (run.average_from - run.rows_seen - 1) // size)
+        swept = problem.sweep(run.x, visits, steps, update, memory, estimate, run.average)
+        run.state.update(zip(names, arrays, strict=True), t=memory.t, travel=memory.travel)
+        run.pace.t += swept.steps
+        run.rows_seen += swept.rows
+        return Epoch(swept.loss + problem.penalty(run.x), float(steps[0]), size)
+
+    def _pool(self, problem: Problem, run: Run) -> Pool:
+        if "pool" not in run.scratch:
+            published = Pool(np.arange(problem.n_rows, dtype=np.uint32))
+            run.scratch["pool"] = published if run.step_is_given else balanced_pool(problem)
+        return run.scratch["pool"]
+
+    def _visits(self, problem: Problem, run: Run, size: int, n_steps: int | None) -> Visits:
+        pool = self._pool(problem, run)
+        rows = pool.rows
+        count = len(rows) if n_steps is None else n_steps * size
+        if self.replace:
+            order = rows[run.sampler.with_replacement(len(rows), count)]
+        else:
+            laps = [run.sampler.shuffled(rows) if run.shuffle else rows for _ in range(count // len(rows))]
+            if rest := count % len(rows):
+                laps.append(rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest])
+            order = laps[0] if len(laps) == 1 else np.concatenate([rows[:0], *laps])
+        return Visits(order, size, pool.boost)
