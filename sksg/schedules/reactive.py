@@ -115,7 +115,6 @@ class Annealed(Schedule):
         memory["start"] = x.copy()
 
     def after_epoch(self, memory: dict[str, Any], feedback: Feedback) -> None:
-        import os
         move, before = feedback.x - memory.pop("start"), memory.pop("move", None)
         if feedback.streaming:
             return
@@ -123,8 +122,9 @@ class Annealed(Schedule):
         memory["rows"] = memory.get("rows", 0) + feedback.problem.n_rows
         if before is not None:
             cosine = float(move @ before) / (math.sqrt(float(move @ move) * float(before @ before)) or 1.0)
-            ceiling = math.sqrt(1 + memory["rows"] / self.rows) * (float(os.environ.get("CE",1)) if feedback.problem.loss.name not in ("squared_error","poisson") else 1)
-            memory["factor"] = min(memory["factor"] * float(os.environ.get("BA",2)) ** (cosine-float(os.environ.get("C0",0))), ceiling)
+            # Pure noise gives a cosine of -1/2, and pure drift 1.
+            factor = memory["factor"] * 2 ** (cosine + 0.25)
+            memory["factor"] = min(factor, math.sqrt(1 + memory["rows"] / self.rows))
 
     def can_lower_noise(self, memory: dict[str, Any]) -> bool:
         return memory["factor"] > _SPENT

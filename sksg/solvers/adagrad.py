@@ -9,6 +9,7 @@ from numba.extending import register_jitable
 from sksg.checks import check_number
 from sksg.formulas.penalties import soft_threshold
 from sksg.problem import Problem, Update
+from sksg.schedules import Annealed, Constant, Schedule
 from sksg.solvers.base import Epoch, Run
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, Triple, modest_batch
@@ -46,8 +47,12 @@ class AdaGrad(SweepSolver):
     def automatic_batch(self, problem: Problem) -> int:
         return modest_batch(problem)
 
+    def default_schedule(self, problem: Problem, step_is_given: bool) -> Schedule:
+        # G already makes the steps decay.
+        return Constant() if step_is_given else Annealed(rows=1e6)
+
     def first_step(self, problem: Problem, run: Run) -> float:
-        return problem.parameter_scale()
+        return 2 * problem.parameter_scale()
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         update = Update(adagrad_step, (self.epsilon,), idle="rests")

@@ -13,8 +13,6 @@ def choose(loss: Loss, *, wants_sgd: bool, few_epochs: bool) -> Solver:
     `wants_sgd` is for a stream, or for a step, schedule, batch size or averaging set by the user.
     `few_epochs` is for a small budget or early stopping.
     """
-    if wants_sgd or loss.name == "perceptron":
+    if wants_sgd or not loss.smooth:
         return SGD()
-    if few_epochs or not loss.smooth:
-        return SAGA()
-    return LBFGS()
+    return SAGA() if few_epochs else LBFGS()

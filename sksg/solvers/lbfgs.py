@@ -71,7 +71,7 @@ def descent(problem: Problem, here: Point, pairs: Pairs, n_pairs: int) -> Iterat
         values.append(here.value)
         window = max(8, len(values) // 5)
         recent = values[-1 - window] - here.value if len(values) > window else math.inf
-        yield here, step, min(10 * recent, gap_bound(problem, slope))
+        yield here, step, min(10 * recent, gap_bound(problem, slope)) if problem.loss.smooth else math.inf
 
 
 def steepest(problem: Problem, point: Point) -> Array:
@@ -105,18 +105,28 @@ def _direction(here: Point, slope: Array, pairs: Pairs) -> Array:
 
 
 def _search(problem: Problem, here: Point, slope: Array, pairs: Pairs) -> tuple[float, Point] | None:
-    direction, step, m = _direction(here, slope, pairs), 1.0, problem.n_penalised
+    """Find a step that meets the weak Wolfe conditions, or failing that any step that helps."""
+    direction, m = _direction(here, slope, pairs), problem.n_penalised
     if problem.l1:
         orthant = np.sign(np.where(here.x[:m] == 0, -slope[:m], here.x[:m]))
     rate = float(slope @ direction)
-    while -step * rate > 1e-16 * here.value:
+    step, low, high, found = 1.0, 0.0, math.inf, None
+    while -step * rate > 1e-16 * here.value and high - low > 0.01 * low and step < 1e9:
         x = here.x + step * direction
         if problem.l1:
             x[:m][x[:m] * orthant <= 0] = 0
-        there = Point.at(problem, x)
-        if there.value < here.value + 1e-4 * min(0.0, float(slope @ (x - here.x))):
-            return step, there
-        # The minimum of the parabola through what is known, kept within a safe range.
-        excess = there.value - here.value - step * rate
-        step *= min(max(-step * rate / (2 * excess), 0.1), 0.5) if 0 < excess < math.inf else 0.1
-    return None
+        there, move = Point.at(problem, x), x - here.x
+        fall = min(0.0, float(slope @ move))
+        if there.value < here.value + 1e-4 * fall:
+            found, low = (step, there), step
+            # Going on until the slope has flattened is what carries the method across kinks.
+            if float((there.gradient - here.gradient) @ move) >= -0.1 * fall:
+                break
+        else:
+            high = step
+        if low:
+            step = min(4 * low, (low + high) / 2)
+        else:  # The minimum of the parabola through what is known, kept within a safe range.
+            excess = there.value - here.value - step * rate
+            step *= min(max(-step * rate / (2 * excess), 0.1), 0.5) if 0 < excess < math.inf else 0.1
+    return found
