@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def check_number(
     if value is None or isinstance(value, str):
         valid = value in also
     elif isinstance(value, _INTEGERS if integer else _NUMBERS) and not isinstance(value, bool):
-        low, high = map(float, interval[1:-1].split(","))
+        low, high = _ends(interval)
         on_edge = (value == low and interval[0] == "[") or (value == high and interval[-1] == "]")
         valid = math.isfinite(value) and (low < value < high or on_edge)
     else:
@@ -37,6 +38,11 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+@cache
+def _ends(interval: str) -> tuple[float, ...]:
+    return tuple(map(float, interval[1:-1].split(",")))
 
 
 _INTEGERS = (int, np.integer)

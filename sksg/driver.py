@@ -99,7 +99,7 @@ class Driver:
 
     def _blew_up(self, objective: float) -> bool:
         run = self.run
-        if not math.isfinite(objective + float(run.x @ run.x)):
+        if not math.isfinite(objective + run.x[-1]):
             return True
         if run.pace.schedule.restores or not self.baseline:
             return False

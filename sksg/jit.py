@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -21,6 +21,8 @@ _OPTIONS = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_SCALARS = {int, float, type(None)}
+_LAYOUT_FLAGS = 0x401  # NumPy's bits for "C-contiguous" and "writeable".
 
 
 class Kernel:
@@ -37,27 +39,41 @@ class Kernel:
     formula : function, optional
         The formula that `function` closes over. A kernel over a formula from outside the package
         stays off the disk, where edits to that formula would go unnoticed.
+    variant : int, optional
+        The constant that `function` closes over.
     """
 
-    def __init__(self, function: Callable[..., Any], formula: Callable[..., Any] | None = None) -> None:
+    dispatchers: ClassVar[list[Any]] = []
+    """Numba's handles on all kernels, which keep the machine code alive."""
+
+    def __init__(
+        self, function: Callable[..., Any], formula: Callable[..., Any] | None = None, variant: int = 0
+    ) -> None:
         self._function = function
-        self._formula = f"{formula.__module__}.{formula.__qualname__}" if formula else "sksg."
+        self._closure = f"{formula.__module__}.{formula.__qualname__}" if formula else f"sksg.{variant}"
         self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        key = _type_key(arguments)
-        compiled = self._compiled.get(key) or self._compiled.setdefault(key, self._specialise(key))
-        return compiled(*arguments)
+        return self.bound(*arguments)(*arguments)
 
-    def _specialise(self, key: Any) -> Callable[..., Any]:
+    def bound(self, *arguments: Any) -> Callable[..., Any]:
+        """Return the machine code for arguments of these types. It does not check later calls' types."""
+        key = _type_key(arguments)
+        if key not in self._compiled:
+            self._compiled[key] = self._specialise(key).compile(tuple(map(numba.typeof, arguments)))
+        return self._compiled[key]
+
+    def _specialise(self, key: Any) -> Any:
         source = self._function
         twin = FunctionType(source.__code__, source.__globals__, source.__name__, None, source.__closure__)
-        digest = hashlib.sha256(repr((_package_digest(), self._formula, key)).encode()).hexdigest()
+        digest = hashlib.sha256(repr((_package_digest(), self._closure, key)).encode()).hexdigest()
         twin.__qualname__ = f"{source.__name__}_{digest[:20]}"
         try:
-            return numba.njit(twin, cache=self._formula.startswith("sksg."), **_OPTIONS)
+            dispatcher = numba.njit(twin, cache=self._closure.startswith("sksg."), **_OPTIONS)
         except RuntimeError:  # No cache folder is writable.
-            return numba.njit(twin, **_OPTIONS)
+            dispatcher = numba.njit(twin, **_OPTIONS)
+        self.dispatchers.append(dispatcher)
+        return dispatcher
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -67,14 +83,18 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _type_key(value: Any) -> Any:
+def _type_key(values: tuple[Any, ...]) -> tuple[Any, ...]:
     """Tell apart what Numba tells apart, in a fraction of the time of `numba.typeof`."""
-    if isinstance(value, np.ndarray):
-        flags = value.flags
-        return value.dtype.num, value.ndim, flags.c_contiguous, flags.writeable
-    if isinstance(value, tuple):
-        return type(value), *map(_type_key, value)
-    return float if isinstance(value, float) else type(value)
+    key: list[Any] = [type(values)]
+    for value in values:
+        kind = type(value)
+        if kind in _SCALARS:
+            key.append(kind)
+        elif isinstance(value, np.ndarray):
+            key.append((value.dtype.num, value.ndim, value.flags.num & _LAYOUT_FLAGS))
+        else:
+            key.append(_type_key(value) if isinstance(value, tuple) else kind)
+    return tuple(key)
 
 
 @cache

@@ -72,19 +72,6 @@ class Recursive(NamedTuple):
 Estimate = Anchored | Table | Recursive | None
 
 
-class Visits(NamedTuple):
-    """The rows of a sweep, in order. Consecutive blocks of `batch_size` make one step each."""
-
-    order: Array
-    batch_size: int = 1
-    boost: Array | None = None
-    """Per row, the factor that undoes being visited more or less often than the others."""
-
-    @property
-    def n_steps(self) -> int:
-        return -(-len(self.order) // self.batch_size)
-
-
 @dataclass
 class Average:
     """The sum of `count` iterates. The next `skip` iterates stay out of it."""
@@ -98,6 +85,19 @@ class Average:
         skipped = min(self.skip, n_iterates)
         self.skip -= skipped
         self.count += n_iterates - skipped
+
+
+class Sweep(NamedTuple):
+    """How to take many small steps. Running it changes `x`, `memory`, `estimate` and `average`."""
+
+    x: Array
+    update: Update
+    memory: Memory
+    batch_size: int = 1
+    estimate: Estimate = None
+    average: Average | None = None
+    boost: Array | None = None
+    """Per row, the factor that undoes being visited more or less often than the others."""
 
 
 class Swept(NamedTuple):
@@ -128,7 +128,7 @@ class Problem(ABC):
 
     def penalty(self, x: Array) -> float:
         w = x[: self.n_penalised]
-        value = self.l2 / 2 * float(w @ w)
+        value = self.l2 / 2 * float(w.dot(w))
         return value + self.l1 * float(abs(w).sum()) if self.l1 else value
 
     def value(self, x: Array, rows: Array | None = None) -> float:
@@ -191,19 +191,11 @@ class Problem(ABC):
         """Build a gradient table at `x`, or around earlier `entries` if they fit this problem."""
 
     @abstractmethod
-    def sweep(
-        self,
-        x: Array,
-        visits: Visits,
-        steps: Array,
-        update: Update,
-        memory: Memory,
-        estimate: Estimate = None,
-        average: Average | None = None,
-    ) -> Swept:
-        """Take one step per batch, changing `x`, `memory`, `estimate` and `average` in place.
+    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
+        """Return a function of `(order, steps)` that runs the sweep.
 
-        `steps` holds one step size per batch, or one for all.
+        Consecutive blocks of the rows in `order` make one step each. `steps` holds one step size
+        per block, or one for all.
         """
 
     @abstractmethod

@@ -1,6 +1,8 @@
 """Random row numbers, the same on every backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from numba import uint64
@@ -21,9 +23,9 @@ class Sampler:
     _identity: Array = field(default_factory=lambda: np.empty(0, np.uint32), repr=False)
 
     def shuffled(self, rows: Array) -> Array:
-        """Return a shuffled copy of a uint32 array."""
-        out = rows.copy()
-        _shuffle(out, self.seed, self._next())
+        """Return a shuffled copy of row numbers."""
+        out = rows.astype(np.uint32)
+        _bound_shuffle()(out, self.seed, self._next())
         return out
 
     def with_replacement(self, n: int, size: int) -> Array:
@@ -74,6 +76,11 @@ def _shuffle(rows: Array, seed: int, draw: int) -> None:
     for i in range(len(rows)):
         j = _below(i + 1, seed, draw, i)
         rows[i], rows[j] = rows[j], rows[i]
+
+
+@cache
+def _bound_shuffle() -> Callable[[Array, int, int], None]:
+    return _shuffle.bound(np.empty(0, np.uint32), 0, 0)
 
 
 @Kernel

@@ -17,9 +17,9 @@ Pair = tuple[float, float]
 @register_jitable
 def log_loss(z: float, y: float) -> Pair:
     margin = y * z
-    odds = exp(-math.fabs(margin))
-    value = log(1 + odds) - (margin if margin < 0 else 0.0)
-    return value, -y * (1.0 if margin < 0 else odds) / (1 + odds)
+    miss = 1 / (1 + exp(margin))
+    # Either branch takes the logarithm of a number between 1/2 and 1.
+    return -log(miss if margin < 0 else 1 - miss) - (margin if margin < 0 else 0.0), -y * miss
 
 
 @register_jitable

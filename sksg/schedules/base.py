@@ -65,7 +65,7 @@ class Pace:
 
     def peek(self, count: int, batch_size: int) -> Array:
         """Return the next `count` step sizes, or one for them all. Add those that are used to `t`."""
-        return np.ascontiguousarray(self.schedule.steps(self.level, self.t, count, batch_size), np.float64)
+        return self.schedule.steps(self.level, self.t, count, batch_size)
 
     def take(self, batch_size: int) -> float:
         """Return the size of the next step, and count it."""

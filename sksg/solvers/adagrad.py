@@ -56,5 +56,4 @@ class AdaGrad(SweepSolver):
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         update = Update(adagrad_step, (self.epsilon,), idle="rests")
-        while True:
-            yield self.sweep(problem, run, update, n_states=1)
+        return self.sweeps(problem, run, update, n_states=1)

@@ -65,5 +65,4 @@ class Adam(SweepSolver):
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         update = Update(adam_step, (self.beta_1, self.beta_2, self.epsilon))
-        while True:
-            yield self.sweep(problem, run, update, n_states=2)
+        return self.sweeps(problem, run, update, n_states=2)

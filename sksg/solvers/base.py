@@ -29,7 +29,7 @@ class Run:
     """The state of one call to `fit` or `partial_fit`."""
 
     x: Array
-    """The parameters. Change them with `move` or `Problem.sweep`."""
+    """The parameters. Change them with `move` or a sweep."""
     pace: Pace
     sampler: Sampler
     batch_size: int | None = None

@@ -28,5 +28,4 @@ class SAGA(SweepSolver):
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         table = problem.table(run.x, run.cache.get("table"))
         run.cache["table"] = table.entries
-        while True:
-            yield self.sweep(problem, run, PROXIMAL, table)
+        return self.sweeps(problem, run, PROXIMAL, table)

@@ -59,4 +59,5 @@ class SARAH(SweepSolver):
             value = loss + problem.penalty(run.x)
             recursive = Recursive(run.x.copy(), gradient, self.gamma if self.plus else None)
             n_steps = m if last else run.sampler.integer(m + 1)
-            yield self.sweep(problem, run, PROXIMAL, recursive, n_steps=n_steps)._replace(objective=value)
+            epoch = next(self.sweeps(problem, run, PROXIMAL, recursive, n_steps=n_steps))
+            yield epoch._replace(objective=value)

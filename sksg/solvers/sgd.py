@@ -80,5 +80,4 @@ class SGD(SweepSolver):
             update, n_states = Update(l1_step, idle="decays"), 1
         else:
             update, n_states = Update(plain_step, idle="decays"), 0
-        while True:
-            yield self.sweep(problem, run, update, n_states=n_states)
+        return self.sweeps(problem, run, update, n_states=n_states)

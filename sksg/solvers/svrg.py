@@ -53,4 +53,4 @@ class SVRG(SweepSolver):
                 run.state["anchor_size"] = 2 * int(size)
             anchored = Anchored(run.x.copy(), problem.loss_and_gradient(run.x, rows)[1])
             n_steps = m if self.option == "I" else run.sampler.integer(m)
-            yield self.sweep(problem, run, PROXIMAL, anchored, n_steps=n_steps)
+            yield next(self.sweeps(problem, run, PROXIMAL, anchored, n_steps=n_steps))

@@ -1,5 +1,6 @@
 """What the solvers that take many small steps share: the order of rows, the batch size, safe steps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from numba.extending import register_jitable
 
 from sksg.checks import check_flag
 from sksg.formulas.penalties import soft_threshold
-from sksg.problem import Array, Estimate, Memory, Problem, Update, Visits
+from sksg.problem import Array, Estimate, Memory, Problem, Sweep, Update
 from sksg.sampling import Sampler
 from sksg.solvers.base import Epoch, Run, Solver
 
@@ -62,7 +63,7 @@ def balanced_pool(problem: Problem) -> Pool:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SweepSolver(Solver):
-    """A method whose epoch is `Problem.sweep` with an update formula.
+    """A method whose epoch is a sweep with an update formula.
 
     Parameters
     ----------
@@ -100,7 +101,7 @@ class SweepSolver(Solver):
             whole = problem.smoothness()
         return largest / size + whole * (1 - 1 / size) + problem.l2
 
-    def sweep(
+    def sweeps(
         self,
         problem: Problem,
         run: Run,
@@ -109,23 +110,25 @@ class SweepSolver(Solver):
         *,
         n_states: int = 0,
         n_steps: int | None = None,
-    ) -> Epoch:
-        """Take `n_steps` steps, or one pass. The update keeps `n_states` (0 to 2) numbers per parameter."""
-        size = self.batch_size(problem, run)
-        visits = self._visits(problem, run, size, n_steps)
-        steps = run.pace.peek(max(1, visits.n_steps), size)
-        if not len(visits.order):
-            return Epoch(problem.value(run.x), float(steps[0]), size)
-        names = ("a", "b")[:n_states]
-        arrays = [run.state[name] if name in run.state else problem.zeros() for name in names]
-        memory = Memory(*arrays, t=run.state.get("t", 0), travel=run.state.get("travel", 0.0))
-        if run.average:
-            run.average.skip = max(0, (run.average_from - run.rows_seen - 1) // size)
-        swept = problem.sweep(run.x, visits, steps, update, memory, estimate, run.average)
-        run.state.update(zip(names, arrays, strict=True), t=memory.t, travel=memory.travel)
-        run.pace.t += swept.steps
-        run.rows_seen += swept.rows
-        return Epoch(swept.loss + problem.penalty(run.x), float(steps[0]), size)
+    ) -> Iterator[Epoch]:
+        """Yield epochs of `n_steps` steps, or of one pass. The update keeps 0 to 2 numbers per parameter."""
+        size, pool, state, pace = self.batch_size(problem, run), self._pool(problem, run), run.state, run.pace
+        count = len(pool.rows) if n_steps is None else n_steps * size
+        while not count:
+            yield Epoch(problem.value(run.x), float(pace.peek(1, size)[0]), size)
+        for name in "ab"[:n_states]:
+            state.setdefault(name, problem.zeros())
+        memory = Memory(*(state[name] for name in "ab"[:n_states]), t=state.get("t", 0), travel=state.get("travel", 0.0))
+        sweep = problem.sweeper(Sweep(run.x, update, memory, size, estimate, run.average, pool.boost))
+        while True:
+            steps = pace.peek(-(-count // size), size)
+            if run.average:
+                run.average.skip = max(0, (run.average_from - run.rows_seen - 1) // size)
+            swept = sweep(self._order(run, pool.rows, count), steps)
+            state["t"], state["travel"] = memory.t, memory.travel
+            pace.t += swept.steps
+            run.rows_seen += swept.rows
+            yield Epoch(swept.loss + problem.penalty(run.x), steps.item(0), size)
 
     def _pool(self, problem: Problem, run: Run) -> Pool:
         if "pool" not in run.scratch:
@@ -133,15 +136,12 @@ class SweepSolver(Solver):
             run.scratch["pool"] = published if run.step_is_given else balanced_pool(problem)
         return run.scratch["pool"]
 
-    def _visits(self, problem: Problem, run: Run, size: int, n_steps: int | None) -> Visits:
-        pool = self._pool(problem, run)
-        rows = pool.rows
-        count = len(rows) if n_steps is None else n_steps * size
+    def _order(self, run: Run, rows: Array, count: int) -> Array:
+        """Return `count` of the pool's rows, in the order of their visits."""
         if self.replace:
-            order = rows[run.sampler.with_replacement(len(rows), count)]
-        else:
-            laps = [run.sampler.shuffled(rows) if run.shuffle else rows for _ in range(count // len(rows))]
-            if rest := count % len(rows):
-                laps.append(rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest])
-            order = laps[0] if len(laps) == 1 else np.concatenate([rows[:0], *laps])
-        return Visits(order, size, pool.boost)
+            return rows[run.sampler.with_replacement(len(rows), count)]
+        if count == len(rows):
+            return run.sampler.shuffled(rows) if run.shuffle else rows
+        n_laps, rest = divmod(count, len(rows))
+        laps = [self._order(run, rows, len(rows)) for _ in range(n_laps)]
+        return np.concatenate([*laps, rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest]])

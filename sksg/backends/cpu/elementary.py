@@ -1,4 +1,4 @@
-"""Branch-free `exp` and `log`, accurate to a few units in the last place.
+"""Branch-free `exp` and `log`, as accurate as their rounded arguments allow.
 
 A call into the C library spills every vector register and keeps a loop from vectorising.
 """
@@ -11,32 +11,29 @@ from numba.extending import overload
 
 from sksg.formulas import elementary
 
-# Reassociation would undo the rounding trick and the order of the polynomials.
+# Reassociation would undo the order of the polynomials.
 _AS_WRITTEN = {"fastmath": {"contract"}}
-_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
-_LOG2_HIGH = 0.6931471803691238  # Few enough bits for its multiples to be exact.
-_LOG2_LOW = 1.9082149292705877e-10
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_E = tuple(1 / math.factorial(k) for k in range(14))
+_E = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
 _L = tuple(2 / (2 * k + 1) for k in range(10))
 
 
 @overload(elementary.exp, jit_options=_AS_WRITTEN)
 def _exp(x: float) -> Callable[[float], float]:
     def exp(x: float) -> float:
-        rounded = x * (1 / math.log(2)) + _ROUNDER
-        k = rounded - _ROUNDER
-        r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+        # e^x = 2^k * 2^r, with k an integer and r within 1/2.
+        scaled = x * (1 / math.log(2))
+        k = np.rint(scaled)
+        r = scaled - k
         # Taylor's series, paired up (Estrin) because each step of a sweep waits for the result.
         r2 = r * r
         r4 = r2 * r2
-        low = (1 + r) + r2 * (_E[2] + r * _E[3])
+        low = (1 + r * _E[1]) + r2 * (_E[2] + r * _E[3])
         middle = (_E[4] + r * _E[5]) + r2 * (_E[6] + r * _E[7])
-        high = (_E[8] + r * _E[9]) + r2 * (_E[10] + r * _E[11]) + r4 * (_E[12] + r * _E[13])
-        series = (low + r4 * middle) + (r4 * r4) * high
-        power = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
-        result = 0.0 if x < -700 else series * power
-        return math.inf if x > 709 else result
+        high = (_E[8] + r * _E[9]) + r2 * (_E[10] + r * _E[11]) + r4 * _E[12]
+        power = np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
+        power = 0.0 if x < -700 else power
+        return ((low + r4 * middle) + (r4 * r4) * high) * (math.inf if x > 709 else power)
 
     return exp
 

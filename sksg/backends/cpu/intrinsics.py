@@ -37,9 +37,11 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def prefetch_span(typing: Any, array: Any, start: Any, size: Any) -> Any:
-    """Start loading `array.flat[start : start + size]` into the cache."""
+    """Start loading `array.flat[start : start + size]` into the cache. Ignores None."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if array == types.none:
+            return
         values, start, size = arguments
         per_line = size.type(8 * CACHE_LINE // array.dtype.bitwidth)
         with _loop(builder, builder.add(builder.udiv(size, per_line), size.type(2)), {}) as line:
@@ -101,7 +103,8 @@ def per_output(typing: Any, scratch: Any, outputs: Any) -> Any:
 # Left alone, LLVM guards a loop with overlap checks, turns indexed reads into slow gathers and
 # unrolls for hundreds of elements. Over one row, that set-up costs more than the work. So the hot
 # loops are written as `sum_*(count, term, shared)`, which returns the sum of `term(i, shared)` over
-# `range(count)` from a loop of a stated form. No term may write what another reads or writes.
+# `range(count)` from a loop of a stated form. A term is a float or a tuple of floats.
+# No term may write what another reads or writes.
 
 
 def _summation(hints: dict[str, int]) -> Any:
@@ -109,18 +112,26 @@ def _summation(hints: dict[str, int]) -> Any:
         call = typing.resolve_function_type(term, (types.intp, shared), {})
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            total = cgutils.alloca_once_value(builder, ir.DoubleType()(0))
+            zero = context.get_constant_null(call.return_type)
+            total = cgutils.alloca_once_value(builder, zero)
             with _loop(builder, arguments[0], hints) as index:
                 value = context.get_function(term, call)(builder, (index, arguments[2]))
-                builder.store(builder.fadd(builder.load(total), value, flags=["reassoc", "nsz", "contract"]), total)
+                builder.store(_add(builder, builder.load(total), value), total)
             return builder.load(total)
 
-        return types.float64(types.intp, term, shared), generate
+        return call.return_type(types.intp, term, shared), generate
 
     return intrinsic(summation)
 
 
-sum_contiguous = _summation({"interleave.count": 2})
+def _add(builder: Any, first: Any, second: Any) -> Any:
+    if not isinstance(first.type, ir.ArrayType):
+        return builder.fadd(first, second, flags=["reassoc", "nsz", "contract"])
+    pairs = zip(cgutils.unpack_tuple(builder, first), cgutils.unpack_tuple(builder, second), strict=True)
+    return cgutils.pack_array(builder, [_add(builder, *pair) for pair in pairs])
+
+
+sum_contiguous = _summation({"interleave.count": 1})
 sum_short = _summation({"interleave.count": 1, "vectorize.width": 4})
 sum_indexed = _summation({"interleave.count": 2, "vectorize.width": 1})
 

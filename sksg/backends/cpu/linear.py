@@ -1,32 +1,22 @@
 """A linear model over a dense or CSR matrix in memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu import passes, sweeps
+from sksg.backends.cpu import passes
 from sksg.backends.cpu.model import Data
-from sksg.backends.cpu.rows import aligned_zeros, raw_rows, row_buffer, row_size, standard_rows
-from sksg.backends.cpu.stepping import Rule, State
+from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer, row_size
+from sksg.backends.cpu.stepping import Rule
+from sksg.backends.cpu.sweeper import GeneralSweeper, PlainSweeper
 from sksg.backends.cpu.threads import Pieces, piece_length, share_out
 from sksg.backends.cpu.weights import Shape
 from sksg.formulas import losses
 from sksg.jit import read_only
-from sksg.problem import (
-    Anchored,
-    Array,
-    Average,
-    Estimate,
-    Memory,
-    Problem,
-    Recursive,
-    Swept,
-    Table,
-    Update,
-    Visits,
-)
+from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
 from sksg.scaling import Units
 
 _EMPTY = np.empty(0)
@@ -94,11 +84,11 @@ class LinearProblem(Problem):
         self._row_size = row_size(X)
         self._row_work = (self._row_size + _WORK_PER_LOSS) * n_outputs
         self._data = Data(
-            standard_rows(raw_rows(X), units.centre, units.factor) if units else raw_rows(X),
+            loss.code,
+            as_rows(X, units),
             Shape(self._width, n_outputs if n_outputs > 1 else None),
             read_only(sample.targets),
             read_only(_EMPTY if sample.weights is None else sample.weights),
-            loss.code,
             read_only(loss_parameters),
             float(fit_intercept),
             ahead=min(max(2, int(_BYTES_AHEAD / (self._row_size * X.dtype.itemsize))), 10),
@@ -158,68 +148,28 @@ class LinearProblem(Problem):
         given = self._data._replace(targets=read_only(entries), weights=read_only(_EMPTY), loss=losses.LINEAR)
         return Table(entries.copy(), self._evaluate(given, x, None)[1])
 
-    def sweep(
-        self,
-        x: Array,
-        visits: Visits,
-        steps: Array,
-        update: Update,
-        memory: Memory,
-        estimate: Estimate = None,
-        average: Average | None = None,
-    ) -> Swept:
-        size, n_visits = visits.batch_size, len(visits.order)
-        vectors = (x, memory.a, memory.b, estimate and estimate.mean, average and average.total)
-        if not n_visits or len(steps) not in (1, visits.n_steps):
-            raise ValueError("A sweep needs rows, and one step size per batch or one for all.")
-        if any(vector is not None and len(vector) != self.n_parameters for vector in vectors):
-            raise ValueError(f"Parameter vectors must have {self.n_parameters} entries.")
-        recursive = isinstance(estimate, Recursive)
-        decays = update.idle == "decays" and estimate is None
-        lazy = self._sparse and update.idle != "moves" and not recursive
-        state = State(
-            x,
-            memory.a,
-            memory.b,
-            mean=None if estimate is None else estimate.mean,
-            reference=estimate[0] if isinstance(estimate, Anchored | Recursive) else None,
-            previous=estimate.previous if isinstance(estimate, Recursive) else None,
-            table=estimate.entries if isinstance(estimate, Table) else None,
-            total=average.total if average else None,
-            rarity=self._rarity if lazy and not decays else None,
-        )
-        shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None
-        rule = Rule(
-            self.l1,
-            self.l2,
-            tuple(map(float, update.constants)),
-            decay=self.l2 if decays else None,
-            n_rows=self.n_rows,
-            first_averaged=memory.t + 1 + (average.skip if average else 0),
-            shrinkage=-1.0 if shrinkage is None else float(shrinkage),
-        )
-        route = sweeps.Route(self._physical(visits.order), size, self._per_physical_row(visits.boost), steps)
-        space: Any = sweeps.Scratch(self._buffer(), np.zeros(self._outputs), np.zeros(self._outputs))
-        if size == 1 and (lazy or not self._sparse):
-            kernel = sweeps.row_sweep(update.formula)
+    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
+        x, update, memory, size, estimate, average, boost = sweep
+        for vector in (x, memory.a, memory.b, estimate and estimate.mean, average and average.total):
+            if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
+                raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
+        boosts = self._per_physical_row(boost)
+        run: Callable[[Array, Array], Swept]
+        if update.idle == "decays" and size == 1 and not (self.l1 or estimate or average):
+            run = PlainSweeper(self._data, sweep, boosts, self.l2, self._row_work)
         else:
-            kernel = sweeps.batch_sweep(update.formula)
-            space = space, self._batch_space(size, lazy, state.table is not None)
+            rule = Rule(self.l1, self.l2, self.n_rows)
+            run = GeneralSweeper(self._data, sweep, boosts, rule, self._row_work, lambda: self._rarity)
+        cost = 2 if isinstance(estimate, Anchored | Recursive) else 1
 
-        length = piece_length(size * self._row_work + (0 if lazy else self.n_parameters))
-        clock = (memory.t, memory.travel, 1.0, 1.0, 0.0, -1.0)
-        taken, loss, over = 0, 0.0, False
-        while not over:
-            end = min(taken + length, visits.n_steps)
-            taken, part, over, clock = kernel(self._data, state, rule, route, space, clock, taken, end)
-            loss += part
+        def checked(order: Array, steps: Array) -> Swept:
+            if not len(order) or len(steps) not in (1, -(-len(order) // size)):
+                raise ValueError("A sweep needs rows, and one step size per batch or one for all.")
+            swept = run(self._physical(order), np.ascontiguousarray(steps, np.float64))
+            self.evaluations += cost * swept.rows
+            return swept
 
-        memory.t, memory.travel = clock[:2]
-        if average:
-            average.note(taken)
-        rows = min(taken * size, n_visits)
-        self.evaluations += rows * (1 if state.reference is None else 2)
-        return Swept(taken, rows, loss / rows)
+        return checked
 
     def to_portable(self, x: Array) -> Array:
         """Saved order is feature by feature, then the intercepts: the order of sparse rows."""
@@ -267,7 +217,7 @@ class LinearProblem(Problem):
     def _physical(self, rows: Array) -> Array:
         rows = np.ascontiguousarray(rows, np.uint32)
         # Kernels do not check bounds, and row numbers can come from a user's solver.
-        if rows.max(initial=0) >= self.n_rows:
+        if len(rows) and rows[rows.argmax()] >= self.n_rows:
             raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
         return rows if self._members is None else self._members[rows]
 
@@ -279,15 +229,7 @@ class LinearProblem(Problem):
         return spread
 
     def _buffer(self) -> Any:
-        return row_buffer(self._data.rows, self._width)
-
-    def _batch_space(self, size: int, lazy: bool, tabled: bool) -> sweeps.Batch:
-        return sweeps.Batch(
-            self.zeros(),
-            fresh=np.empty(size * self._outputs) if tabled else None,
-            touched=np.empty(self._width + 1, np.int64) if lazy else None,
-            shares=np.zeros(self._width) if lazy else None,
-        )
+        return row_buffer(self._data.rows, self._width, self._outputs)
 
     def _mean(self, per_row: Array) -> float:
         """Return the weighted mean over the sample."""

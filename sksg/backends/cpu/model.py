@@ -16,13 +16,13 @@ from sksg.problem import Array
 class Data(NamedTuple):
     """The training set and the loss, as kernels read them."""
 
+    loss: int
     rows: Rows
     shape: Shape
     targets: Array
     """One column per output, or one column of class numbers."""
     weights: Array
     """One per row with mean 1, or empty."""
-    loss: int
     loss_parameters: Array
     """One per output."""
     bias: float

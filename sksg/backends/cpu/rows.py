@@ -1,65 +1,88 @@
 """One row interface over dense and CSR matrices, raw or in standard units."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numba.extending import overload, register_jitable
 
-from sksg.backends.cpu.intrinsics import CACHE_LINE, get, prefetch, prefetch_span, put, sum_contiguous, sum_indexed
-from sksg.jit import read_only
+from sksg.backends.cpu.intrinsics import CACHE_LINE, get, prefetch, prefetch_span, present, put, sum_contiguous
+from sksg.backends.cpu.threads import piece_length
+from sksg.jit import Kernel, read_only
 from sksg.problem import Array
+from sksg.scaling import Units
 
 _PREFETCHED = 1024  # Entries. Past them, the processor's own prefetcher has picked up the row.
 
 
-class Row(NamedTuple):
-    """Entries `start` to `start + size` of these arrays. A dense row has no `columns`."""
+class Rows(NamedTuple):
+    """A matrix whose entries are read as `(stored - centre) * factor`. Unused parts are None."""
 
-    columns: Array | None
     values: Array
+    columns: Array | None = None
+    starts: Array | None = None
+    centre: Array | None = None
+    factor: Array | None = None
+    gaps: Array | None = None
+    """For a sparse matrix, the centred columns that each row does not store, row after row."""
+    gap_starts: Array | None = None
+
+
+class Row(NamedTuple):
+    """Entries `start` to `start + size` of `values`, to be read through `column` and `value`."""
+
+    values: Array
+    columns: Array | None
     start: int
     size: int
+    centre: Array | None
+    factor: Array | None
 
 
-class Dense(NamedTuple):
-    values: Array
-
-
-class Csr(NamedTuple):
-    values: Array
-    columns: Array
-    starts: Array
-
-
-class StandardDense(NamedTuple):
-    """Rows read as `(raw - centre) * factor`."""
-
-    raw: Dense
-    centre: Array
-    factor: Array
-
-
-class StandardCsr(NamedTuple):
-    """Rows read as `(raw - centre) * factor`. The few `centred` columns lead every row."""
-
-    raw: Csr
-    centre: Array
-    factor: Array
-    centred: Array
-    slot: Array
-    """Each column's place in `centred`, or -1."""
-
-
-Rows = Dense | Csr | StandardDense | StandardCsr
-
-
-def raw_rows(X: Any) -> Dense | Csr:
+def as_rows(X: Any, units: Units | None = None) -> Rows:
     """View a C-ordered array or a CSR matrix as rows."""
+    centred = units is not None and units.centre.any()
+    # One-hot data is in standard units as it is.
+    units = units if units and (centred or (units.factor != 1).any()) else None
+    centre, factor = map(read_only, units) if units else (None, None)
     if isinstance(X, np.ndarray):
-        return Dense(read_only(X))
+        return Rows(read_only(X), None, None, centre, factor)
     columns = X.indices.view(f"u{X.indices.itemsize}")
-    return Csr(read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.int64, copy=False)))
+    stored = read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.int64, copy=False))
+    if centre is None or not centred:
+        return Rows(*stored, None, factor)
+    return Rows(*stored, centre, factor, *_find_gaps(Rows(*stored), centre, piece_length(row_size(X))))
+
+
+def _find_gaps(rows: Rows, centre: Array, length: int) -> tuple[Array, Array]:
+    """List the zeros that centring makes non-zero. A centred column has under 10% of them."""
+    assert rows.starts is not None
+    height, centred = len(rows.starts) - 1, np.flatnonzero(centre)
+    slots = np.zeros(len(centre), np.int32)
+    slots[centred] = np.arange(1, len(centred) + 1)
+    length = min(height, max(1, min(length, 2**18 // len(centred))))
+    starts, last_row = np.zeros(height + 1, np.int64), np.full(len(centred) + 1, -1)
+    found, parts = np.empty(length * len(centred), np.int64), []
+    for first in range(0, height, length):
+        last = min(first + length, height)
+        _list_gaps(rows, centred, slots, first, last, last_row, starts, found)
+        parts.append(found[: starts[last] - starts[first]].copy())
+    return np.concatenate(parts), starts
+
+
+@Kernel
+def _list_gaps(
+    rows: Rows, centred: Array, slots: Array, first: int, last: int, last_row: Array, starts: Array, found: Array
+) -> None:
+    count = 0
+    for i in range(first, last):
+        row = _view(rows, i)
+        for p in range(row.size):
+            put(last_row, get(slots, column(row, p), 0), i)
+        for slot in range(len(centred)):
+            found[count] = centred[slot]
+            count += last_row[slot + 1] != i
+        starts[i + 1] = starts[first] + count
 
 
 def row_size(X: Any) -> float:
@@ -67,39 +90,23 @@ def row_size(X: Any) -> float:
     return max(1.0, X.shape[1] if isinstance(X, np.ndarray) else len(X.data) / max(1, X.shape[0]))
 
 
-def standard_rows(raw: Dense | Csr, centre: Array, factor: Array) -> Rows:
-    if isinstance(raw, Dense):
-        return StandardDense(raw, read_only(centre), read_only(factor))
-    centred = np.flatnonzero(centre)
-    slot = np.full(len(centre) if len(centred) else 0, -1, np.int32)
-    slot[centred] = np.arange(len(centred))
-    return StandardCsr(raw, read_only(centre), read_only(factor), centred, slot)
-
-
-def row_buffer(rows: Rows, n_features: int) -> Row | None:
-    """Return the scratch space that `load` needs for these rows."""
-    if isinstance(rows, StandardDense):
-        return Row(None, aligned_zeros(n_features), 0, n_features)
-    if isinstance(rows, StandardCsr):
-        return Row(np.empty(n_features, rows.raw.columns.dtype), np.empty(n_features), 0, 0)
+def row_buffer(rows: Rows, n_features: int, n_outputs: int) -> Row | None:
+    """Return the scratch space that `load` needs, if any."""
+    if rows.columns is not None and rows.gaps is not None:
+        # Typed as read-only, like the matrix's own rows, so that `load` can return either.
+        values, columns = (read_only(np.empty(n_features, part.dtype)) for part in (rows.values, rows.columns))
+        return Row(values, columns, 0, 0, rows.centre, rows.factor)
+    if rows.columns is None and rows.factor is not None and n_outputs > 1:
+        # Converting a row once beats converting it for each output.
+        return Row(aligned_zeros(n_features), None, 0, n_features, None, None)
     return None
 
 
 def aligned_zeros(size: int) -> Array:
     """Return zeros that start on a cache line, so that no vector load or store straddles two."""
     spare = np.zeros(size + CACHE_LINE // 8)
-    start = -spare.ctypes.data % CACHE_LINE // 8
+    start = -spare.__array_interface__["data"][0] % CACHE_LINE // 8
     return spare[start : start + size]
-
-
-def _by_layout(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
-    """Make a kernel function `f(rows, i, extra)` whose body depends on the class of `rows`."""
-
-    def function(rows: Rows, i: int, extra: Any) -> Any:
-        raise TypeError("Only a kernel can call this function.")
-
-    overload(function, strict=False)(lambda rows, i, extra: implementations[rows.instance_class])
-    return function
 
 
 @register_jitable
@@ -110,86 +117,67 @@ def column(row: Row, p: int) -> int:
 
 @register_jitable
 def value(row: Row, p: int) -> float:
-    return get(row.values, row.start + p, 0.0)
+    j = column(row, p)
+    return (get(row.values, row.start + p, 0.0) - get(row.centre, j, 0.0)) * get(row.factor, j, 1.0)
 
 
-def _load_dense(rows: Dense, i: int, buffer: None) -> Row:
-    width = rows.values.shape[1]
-    return Row(None, rows.values, i * width, width)
+def load(rows: Rows, i: int, buffer: Row | None) -> Row:
+    """Return row `i`. If it lives in `buffer`, it lasts until the next call."""
+    raise TypeError("Only a kernel can load a row.")
 
 
-def _load_csr(rows: Csr, i: int, buffer: None) -> Row:
-    start = get(rows.starts, i, 0)
-    return Row(rows.columns, rows.values, start, get(rows.starts, i + 1, 0) - start)
+@overload(load, strict=False)
+def _choose_load(rows: Any, i: Any, buffer: Any) -> Any:
+    if buffer == types.none:
+        return lambda rows, i, buffer: _view(rows, i)
+    return _load_converted if buffer[Row._fields.index("columns")] == types.none else _load_with_gaps
 
 
 @register_jitable
-def _standardise(p: int, shared: tuple[Row, Array | None, Array, Row]) -> float:
-    raw, centre, factor, buffer = shared
-    j = column(raw, p)
-    put(buffer.columns, p, j)
-    put(buffer.values, p, (value(raw, p) - get(centre, j, 0.0)) * get(factor, j, 0.0))
+def _view(rows: Rows, i: int) -> Row:
+    width = rows.values.shape[-1]
+    start, end = get(rows.starts, i, i * width), get(rows.starts, i + 1, (i + 1) * width)
+    return Row(rows.values, rows.columns, start, end - start, rows.centre, rows.factor)
+
+
+def _load_converted(rows: Rows, i: int, buffer: Row) -> Row:
+    sum_contiguous(buffer.size, _convert, (_view(rows, i), buffer))
+    return buffer
+
+
+@register_jitable
+def _convert(p: int, shared: tuple[Row, Row]) -> float:
+    put(shared[1].values, p, value(shared[0], p))
     return 0.0
 
 
-def _load_standard_dense(rows: StandardDense, i: int, buffer: Row) -> Row:
-    raw = load(rows.raw, i, None)
-    sum_contiguous(raw.size, _standardise, (raw, rows.centre, rows.factor, buffer))
-    return Row(None, buffer.values, 0, raw.size)
+def _load_with_gaps(rows: Rows, i: int, buffer: Row) -> Row:
+    row, first = _view(rows, i), get(rows.gap_starts, i, 0)
+    n_gaps = get(rows.gap_starts, i + 1, 0) - first
+    if n_gaps == 0:
+        return row
+    sum_contiguous(row.size, _copy, (row, buffer))
+    for q in range(n_gaps):
+        put(buffer.columns, row.size + q, get(rows.gaps, first + q, 0))
+        put(buffer.values, row.size + q, 0.0)
+    return Row(buffer.values, buffer.columns, 0, row.size + n_gaps, row.centre, row.factor)
 
 
-def _load_standard_csr(rows: StandardCsr, i: int, buffer: Row) -> Row:
-    raw, size = load(rows.raw, i, None), len(rows.centred)
-    if size == 0:
-        sum_indexed(raw.size, _standardise, (raw, None, rows.factor, buffer))
-        return Row(buffer.columns, buffer.values, 0, raw.size)
-    for p in range(size):
-        j = rows.centred[p]
-        put(buffer.columns, p, j)
-        put(buffer.values, p, -get(rows.centre, j, 0.0) * get(rows.factor, j, 0.0))
-    for p in range(raw.size):
-        j = column(raw, p)
-        slot = get(rows.slot, j, 0)
-        place = slot if slot >= 0 else size
-        size += slot < 0
-        put(buffer.columns, place, j)
-        put(buffer.values, place, (value(raw, p) - get(rows.centre, j, 0.0)) * get(rows.factor, j, 0.0))
-    return Row(buffer.columns, buffer.values, 0, size)
+@register_jitable
+def _copy(p: int, shared: tuple[Row, Row]) -> float:
+    row, buffer = shared
+    put(buffer.columns, p, column(row, p))
+    put(buffer.values, p, get(row.values, row.start + p, 0.0))
+    return 0.0
 
 
-# `load(rows, i, buffer)` returns row `i`. It may live in `buffer` until the next call.
-load = _by_layout(
-    {
-        Dense: _load_dense,
-        Csr: _load_csr,
-        StandardDense: _load_standard_dense,
-        StandardCsr: _load_standard_csr,
-    }
-)
-
-
-def _prefetch_dense(rows: Dense, i: int, later: int) -> None:
-    row = load(rows, i, None)
-    prefetch_span(rows.values, row.start, min(row.size, _PREFETCHED))
-
-
-def _prefetch_csr(rows: Csr, i: int, later: int) -> None:
+@register_jitable
+def prefetch_row(rows: Rows, i: int, later: int) -> None:
+    """Start loading row `i`, and what is needed to find row `later`."""
+    row = _view(rows, i)
     prefetch(rows.starts, later)
-    row = load(rows, i, None)
-    prefetch_span(rows.values, row.start, min(row.size, _PREFETCHED))
-    prefetch_span(rows.columns, row.start, min(row.size, _PREFETCHED))
-
-
-def _prefetch_standard(rows: StandardDense | StandardCsr, i: int, later: int) -> None:
-    prefetch_row(rows.raw, i, later)
-
-
-# `prefetch_row(rows, i, later)` starts loading row `i`, and what is needed to find row `later`.
-prefetch_row = _by_layout(
-    {
-        Dense: _prefetch_dense,
-        Csr: _prefetch_csr,
-        StandardDense: _prefetch_standard,
-        StandardCsr: _prefetch_standard,
-    }
-)
+    prefetch(rows.gap_starts, i)
+    # Treating short sparse rows as equally long spares two mispredicted branches each.
+    size = min(max(row.size, 31 if present(row.columns) else 0), _PREFETCHED)
+    prefetch_span(row.values, row.start, size)
+    prefetch_span(row.columns, row.start, size)

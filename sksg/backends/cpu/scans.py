@@ -7,7 +7,7 @@ from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, put, sum_contiguous, sum_indexed
 from sksg.backends.cpu.model import or_one
-from sksg.backends.cpu.rows import Csr, Row, Rows, column, load, raw_rows, row_size, value
+from sksg.backends.cpu.rows import Row, Rows, aligned_zeros, as_rows, column, load, row_size, value
 from sksg.backends.cpu.threads import Pieces, piece_length, share_out
 from sksg.backends.cpu.weights import Shape, dot
 from sksg.jit import Kernel, read_only
@@ -18,6 +18,8 @@ from sksg.scaling import Moments
 def all_finite(values: Array) -> bool:
     """Check a contiguous float array without a temporary."""
     flat, length = read_only(values.ravel("K")), piece_length(1)
+    if len(flat) <= length:
+        return _all_finite(flat)
     return all(_all_finite(flat[start : start + length]) for start in range(0, len(flat), length))
 
 
@@ -71,65 +73,86 @@ def _repeats(indices: Array, starts: Array, last_row: Array) -> bool:
 
 def column_moments(X: Any, weights: Array | None, members: Array | None) -> Moments:
     """Return the statistics of the rows in `members`, from one pass."""
-    rows, width = raw_rows(X), X.shape[1]
+    rows, width = as_rows(X), X.shape[1]
     order = np.arange(X.shape[0], dtype=np.uint32) if members is None else members
-    # Sums are taken around one of the rows, so that a large offset cancels before it is squared.
     pivot = int(order[0] if weights is None else order[weights[order].argmax()])
-    origin = np.zeros(width)
-    if isinstance(rows, Csr):
-        entries = slice(rows.starts[pivot], rows.starts[pivot + 1])
-        origin[rows.columns[entries]] = rows.values[entries]
-        # A column's sums share a cache line for sparse rows; each sum is one run for dense ones.
-        sums = np.zeros((width, _N_SUMS)).T
-    else:
-        origin[:] = rows.values[pivot]
-        sums = np.zeros((_N_SUMS, width))
-    sums[0] = origin
-    weights = read_only(np.empty(0) if weights is None else weights)
-    total, length = 0.0, piece_length(4 * row_size(X))
-    for start in range(0, len(order), length):
-        total = _accumulate(rows, order[start : start + length], weights, sums.ravel("K"), width, total)
+    factors, dense = read_only(np.empty(0) if weights is None else weights), rows.columns is None
 
-    _, nonzero, first, second, peak = sums
-    zeros = total - nonzero
-    first, second = first - zeros * origin, second + zeros * origin * origin
-    shift = first / total
-    return Moments(total, nonzero.copy(), origin + shift, np.maximum(second - first * shift, 0), peak.copy())
+    def around(origin: Array | None) -> Moments:
+        sums, total, length = aligned_zeros(_N_SUMS * width), 0.0, piece_length(_N_SUMS * row_size(X))
+        for start in range(0, len(order), length):
+            total = _accumulate(rows, order[start : start + length], factors, origin, sums, total)
+        _finish(rows, origin, sums, total)
+        return Moments(total, *(sums.reshape(_N_SUMS, width) if dense else sums.reshape(width, _N_SUMS).T))
+
+    # Sums taken around one of the rows let a large offset cancel before it is squared. Sparse data
+    # seldom has one, and the look-up would double its cost.
+    if dense:
+        return around(X[pivot].astype(np.float64))
+    moments = around(None)
+    full = np.flatnonzero(moments.nonzero > 0.99 * moments.weight)
+    if (moments.scatter[full] > 1e-3 * moments.weight * moments.mean[full] ** 2).all():
+        return moments
+    return around(X[[pivot]].toarray()[0].astype(np.float64))
 
 
-_N_SUMS = 5  # The origin; then, over the non-zeros: weight, first and second moment, peak.
+_N_SUMS = 4  # Over a column's non-zeros: the weight, the first and second moment, the peak.
+
+
+@register_jitable
+def _place(columns: Array | None, j: int, width: int) -> tuple[int, int]:
+    """Locate a column's sums: on one cache line for sparse rows, in runs of their own for dense ones."""
+    if columns is None:
+        return j, width
+    return j * _N_SUMS, 1
 
 
 @Kernel
-def _accumulate(rows: Rows, order: Array, weights: Array, sums: Array, width: int, total: float) -> float:
+def _accumulate(
+    rows: Rows, order: Array, weights: Array, origin: Array | None, sums: Array, total: float
+) -> float:
     for i in order:
         weight = or_one(weights, int(i))
         total += weight
         row = load(rows, int(i), None)
-        _accumulate_row(row.columns, row, weight, sums, width)
+        _accumulate_row(row.columns, row, (row, weight, origin, sums))
     return total
 
 
 @register_jitable
-def _accumulate_row(columns: Array | None, row: Row, weight: float, sums: Array, width: int) -> None:
+def _accumulate_row(columns: Array | None, row: Row, shared: Any) -> None:
     if columns is None:
-        sum_contiguous(row.size, _accumulate_entry, (row, weight, sums, 1, width))
+        sum_contiguous(row.size, _accumulate_entry, shared)
     else:
-        sum_indexed(row.size, _accumulate_entry, (row, weight, sums, _N_SUMS, 1))
+        sum_indexed(row.size, _accumulate_entry, shared)
 
 
 @register_jitable
-def _accumulate_entry(p: int, shared: tuple[Row, float, Array, int, int]) -> float:
-    row, weight, sums, column_stride, stride = shared
-    at, entry = column(row, p) * column_stride, value(row, p)
+def _accumulate_entry(p: int, shared: tuple[Row, float, Array | None, Array]) -> float:
+    row, weight, origin, sums = shared
+    j, entry = column(row, p), value(row, p)
+    at, stride = _place(row.columns, j, row.size)
     weight = weight if entry != 0 else 0.0
-    offset = entry - get(sums, at, 0.0)
-    put(sums, at + stride, get(sums, at + stride, 0.0) + weight)
-    put(sums, at + 2 * stride, get(sums, at + 2 * stride, 0.0) + weight * offset)
-    put(sums, at + 3 * stride, get(sums, at + 3 * stride, 0.0) + weight * offset * offset)
-    peak = get(sums, at + 4 * stride, 0.0)
-    put(sums, at + 4 * stride, abs(entry) if abs(entry) > peak else peak)
+    offset, peak = entry - get(origin, j, 0.0), get(sums, at + 3 * stride, 0.0)
+    put(sums, at, get(sums, at, 0.0) + weight)
+    put(sums, at + stride, get(sums, at + stride, 0.0) + weight * offset)
+    put(sums, at + 2 * stride, get(sums, at + 2 * stride, 0.0) + weight * offset * offset)
+    put(sums, at + 3 * stride, abs(entry) if abs(entry) > peak else peak)
     return 0.0
+
+
+@Kernel
+def _finish(rows: Rows, origin: Array | None, sums: Array, total: float) -> None:
+    """Add the zeros to each column's two moments, and turn those into its mean and scatter."""
+    width = len(sums) // _N_SUMS
+    for j in range(width):
+        at, stride = _place(rows.columns, j, width)
+        zeros, offset = total - sums[at], get(origin, j, 0.0)
+        first, second = sums[at + stride], sums[at + 2 * stride]
+        if zeros > 0:
+            first, second = first - zeros * offset, second + zeros * offset * offset
+        sums[at + stride] = offset + first / total
+        sums[at + 2 * stride] = max(second - first * first / total, 0.0)
 
 
 def scores(X: Any, coef: Array, n_jobs: int | None) -> Array:
@@ -137,7 +160,7 @@ def scores(X: Any, coef: Array, n_jobs: int | None) -> Array:
     dense = isinstance(X, np.ndarray)
     if dense and X.dtype == np.float64:
         return X @ coef.T
-    (n_outputs, width), rows = coef.shape, raw_rows(X)
+    (n_outputs, width), rows = coef.shape, as_rows(X)
     shape = Shape(width, n_outputs if n_outputs > 1 else None)
     weights, out = read_only(coef.ravel("C" if dense else "F")), np.empty((X.shape[0], n_outputs))
 

@@ -46,12 +46,12 @@ class Rule(NamedTuple):
 
     l1: float
     l2: float
-    constants: tuple[float, ...]
-    decay: float | None
-    """The L2 strength that goes into `scale` instead of the gradient."""
     n_rows: int
-    first_averaged: int
-    shrinkage: float
+    constants: tuple[float, ...] = ()
+    decay: float | None = None
+    """The L2 strength that goes into `scale` instead of the gradient."""
+    first_averaged: int = 0
+    shrinkage: float = -1.0
     """Stop once a squared move is this many times the first. Negative for never."""
 
 

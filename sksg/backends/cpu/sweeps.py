@@ -76,20 +76,9 @@ def _step_entry(j: int, feature: int, gradient: float, step: Step) -> float:
 
 
 @register_jitable
-def _any(values: Array, count: int) -> bool:
-    found = False
-    for k in range(count):
-        found |= values[k] != 0
-    return found
-
-
-@register_jitable
 def _step_row(data: Data, row: Row, i: int, slopes: Array, fresh: Array, step: Step) -> float:
     state, outputs = step.state, n_outputs(data.shape)
-    moved = 0.0
-    # Rows beyond a hinge's margin cost only their dot product.
-    if not present(step.rule.decay) or step.rule.l1 > 0 or _any(slopes, outputs):
-        moved = for_each_weight(row, data.shape, slopes, _step_entry, step)
+    moved = for_each_weight(row, data.shape, slopes, _step_entry, step)
     for k in range(outputs):
         put(state.table, i * outputs + k, fresh[k])
         fresh[k] = data.bias * slopes[k]

@@ -1,0 +1,95 @@
+"""Set a sweep up once, so that each epoch costs little more than its kernel call."""
+
+from typing import Any
+
+import numpy as np
+
+from sksg.backends.cpu import sweeps
+from sksg.backends.cpu.descent import plain_sweep
+from sksg.backends.cpu.model import Data
+from sksg.backends.cpu.rows import aligned_zeros, row_buffer
+from sksg.backends.cpu.stepping import Rule, State
+from sksg.backends.cpu.threads import piece_length
+from sksg.problem import Anchored, Array, Recursive, Sweep, Swept, Table
+
+
+class PlainSweeper:
+    """Runs `descent.plain_sweep`."""
+
+    def __init__(self, data: Data, sweep: Sweep, boosts: Array, l2: float, row_work: float) -> None:
+        outputs = data.shape.outputs or 1
+        buffer = row_buffer(data.rows, data.shape.features, outputs)
+        self._fixed = data, buffer, sweep.x, np.zeros(outputs), boosts, l2
+        self._memory, self._length = sweep.memory, piece_length(row_work)
+        self._kernel: Any = None
+
+    def __call__(self, order: Array, steps: Array) -> Swept:
+        count, loss, scale = len(order), 0.0, 1.0
+        if self._kernel is None:
+            self._kernel = plain_sweep(self._fixed[0].loss).bound(self._fixed, order, steps, scale, 0, count)
+        for start in range(0, count, self._length):
+            part, scale = self._kernel(self._fixed, order, steps, scale, start, min(start + self._length, count))
+            loss += part
+        self._memory.t += count
+        return Swept(count, count, loss / count)
+
+
+class GeneralSweeper:
+    """Runs the kernels of `sweeps`. `rarity` is called if a sparse step needs it."""
+
+    def __init__(
+        self, data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float, rarity: Any
+    ) -> None:
+        update, estimate, size = sweep.update, sweep.estimate, sweep.batch_size
+        width, outputs, sparse = data.shape.features, data.shape.outputs or 1, data.rows.columns is not None
+        decays = update.idle == "decays" and estimate is None
+        lazy = sparse and update.idle != "moves" and not isinstance(estimate, Recursive)
+        self._data, self._sweep, self._boosts = data, sweep, boosts
+        self._state = State(
+            sweep.x,
+            sweep.memory.a,
+            sweep.memory.b,
+            mean=None if estimate is None else estimate.mean,
+            reference=estimate[0] if isinstance(estimate, Anchored | Recursive) else None,
+            previous=estimate.previous if isinstance(estimate, Recursive) else None,
+            table=estimate.entries if isinstance(estimate, Table) else None,
+            total=sweep.average.total if sweep.average else None,
+            rarity=rarity() if lazy and not decays else None,
+        )
+        shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None
+        self._rule = rule._replace(
+            constants=tuple(map(float, update.constants)),
+            decay=rule.l2 if decays else None,
+            shrinkage=-1.0 if shrinkage is None else float(shrinkage),
+        )
+        self._space: Any = sweeps.Scratch(row_buffer(data.rows, width, outputs), np.zeros(outputs), np.zeros(outputs))
+        if size == 1 and (lazy or not sparse):
+            self._source = sweeps.row_sweep(update.formula)
+        else:
+            self._source = sweeps.batch_sweep(update.formula)
+            batch = sweeps.Batch(
+                aligned_zeros(len(sweep.x)),
+                fresh=np.empty(size * outputs) if isinstance(estimate, Table) else None,
+                touched=np.empty(width + 1, np.int64) if lazy else None,
+                shares=np.zeros(width) if lazy else None,
+            )
+            self._space = self._space, batch
+        self._length = piece_length(size * row_work + (0 if lazy else len(sweep.x)))
+        self._kernel: Any = None
+
+    def __call__(self, order: Array, steps: Array) -> Swept:
+        size, memory, average = self._sweep.batch_size, self._sweep.memory, self._sweep.average
+        rule = self._rule._replace(first_averaged=memory.t + 1 + average.skip) if average else self._rule
+        fixed = self._data, self._state, rule, sweeps.Route(order, size, self._boosts, steps), self._space
+        clock = (memory.t, memory.travel, 1.0, 1.0, 0.0, -1.0)
+        if self._kernel is None:
+            self._kernel = self._source.bound(*fixed, clock, 0, 0)
+        n_steps, taken, loss, over = -(-len(order) // size), 0, 0.0, False
+        while not over:
+            taken, part, over, clock = self._kernel(*fixed, clock, taken, min(taken + self._length, n_steps))
+            loss += part
+        memory.t, memory.travel = clock[:2]
+        if average:
+            average.note(taken)
+        rows = min(taken * size, len(order))
+        return Swept(taken, rows, loss / rows)
