@@ -39,7 +39,9 @@ def _read(name: str) -> tuple[Any, np.ndarray]:
     with np.load(path) as file:
         if "X" in file:
             return file["X"], file["y"]
-        return sparse.csr_matrix((file["data"], file["indices"], file["indptr"]), tuple(file["shape"])), file["y"]
+        return sparse.csr_matrix((file["data"], file["indices"], file["indptr"]), tuple(file["shape"])), file[
+            "y"
+        ]
 
 
 def _fetch(name: str) -> tuple[Any, np.ndarray]:

@@ -129,7 +129,9 @@ class Driver:
         if self.run.step_is_given:
             advice = f"eta0={self.run.pace.eta0:g} is too large for this data. Lower it, or use eta0='auto'."
         else:
-            advice = "no eta0 that was tried kept the objective finite. Use standardize=True, and check the start."
+            advice = (
+                "no eta0 that was tried kept the objective finite. Use standardize=True, and check the start."
+            )
         return ValueError(f"The fit diverged: {advice}")
 
     @cached_property

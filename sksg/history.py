@@ -37,7 +37,9 @@ class Recorder:
             print(f"{len(self._entries):4d}: {fields}")
 
     def history(self) -> History:
-        names = self._entries[0] if self._entries else ("objective", "passes", "seconds", "step", "sample_size")
+        names = (
+            self._entries[0] if self._entries else ("objective", "passes", "seconds", "step", "sample_size")
+        )
         return {name: np.array([entry[name] for entry in self._entries]) for name in names}
 
 

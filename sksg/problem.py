@@ -32,6 +32,8 @@ class Update(NamedTuple):
     "decays": the step is `w - step * g`, then an L1 correction that can be paid late. Only a row's
     features are updated, and L2 is applied exactly, as one common factor.
     """
+    linear: bool = False
+    """Whether the formula is just `w - step * g`, which a backend may exploit."""
 
 
 @dataclass

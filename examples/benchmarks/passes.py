@@ -1,6 +1,6 @@
 """Time `fit` beside scikit-learn: one thread, the same loss, step and number of epochs.
 
-    python -m examples.benchmarks.passes [sgd|saga|solvers] [text that a case's name must contain]
+python -m examples.benchmarks.passes [sgd|saga|solvers] [text that a case's name must contain]
 """
 
 import sys

@@ -116,7 +116,9 @@ class BaseSG(Parameters, BaseEstimator):
         draft.solver_, draft.eta0_ = method.solver, eta0
         draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
         draft.t_ = (self.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
-        draft.history_ = continued(self.history_, outcome.history) if earlier and streaming else outcome.history
+        draft.history_ = (
+            continued(self.history_, outcome.history) if earlier and streaming else outcome.history
+        )
         self.__dict__ = draft.__dict__
         return self
 
@@ -148,7 +150,9 @@ class BaseSG(Parameters, BaseEstimator):
             seed = np.random.default_rng(seed).integers(2**32)
         strata = None if is_regressor(self) else sample.targets[rows, 0]
         try:
-            parts = train_test_split(rows, test_size=self.validation_fraction, stratify=strata, random_state=seed)
+            parts = train_test_split(
+                rows, test_size=self.validation_fraction, stratify=strata, random_state=seed
+            )
         except ValueError as error:
             raise ValueError(
                 f"early_stopping cannot set aside validation_fraction={self.validation_fraction} of the "

@@ -61,7 +61,9 @@ class SGClassifier(ClassifierMixin, BaseSG):
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score."""
         scores = self.decision_function(X)
-        return np.take(self.classes_, (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+        return np.take(
+            self.classes_, (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1)
+        )
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
@@ -102,7 +104,9 @@ class SGClassifier(ClassifierMixin, BaseSG):
         elif not resuming:
             self.classes_ = labels.distinct(y, "y")
         if len(self.classes_) < 2:
-            raise ValueError(f"At least 2 classes are needed; got {len(self.classes_)} class: {self.classes_}.")
+            raise ValueError(
+                f"At least 2 classes are needed; got {len(self.classes_)} class: {self.classes_}."
+            )
         n_outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
         return self._encode(y, "y", n_outputs), n_outputs
 

@@ -74,7 +74,9 @@ def _as_csr(X: Any, name: str) -> Any:
         X = sparse.coo_array((X.data, X.coords), shape=X.shape)
     X = X.tocsr()
     repeats = _inspect(X, name)
-    if repeats or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous and X.indptr.flags.c_contiguous):
+    if repeats or not (
+        X.data.flags.c_contiguous and X.indices.flags.c_contiguous and X.indptr.flags.c_contiguous
+    ):
         # In float64, so that sums of narrow integers cannot wrap.
         data = X.data.astype(np.result_type(X.dtype, np.float64))
         X = sparse.csr_array((data, X.indices.copy(), X.indptr.copy()), shape=X.shape)
@@ -109,7 +111,12 @@ def as_floats(values: Any, name: str) -> Array:
         values = values.astype(np.float64).filled(np.nan)
     if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):
         values = check_array(
-            values, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0, input_name=name
+            values,
+            dtype=np.float64,
+            ensure_2d=False,
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+            input_name=name,
         )
     values = np.require(values, np.float64, "CA")
     check_finite(values, name)
@@ -123,5 +130,7 @@ def as_weights(weights: Any, n_rows: int, name: str) -> Array | None:
     if weights.shape != (n_rows,):
         raise ValueError(f"{name} must have one entry per row, shape {(n_rows,)}; got {weights.shape}.")
     if weights.min(initial=0) < 0:
-        raise ValueError(f"Negative values in {name}, first at row {(weights < 0).argmax()}, are not allowed.")
+        raise ValueError(
+            f"Negative values in {name}, first at row {(weights < 0).argmax()}, are not allowed."
+        )
     return weights

@@ -76,7 +76,9 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool) -> Method:
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
-    method = Method(loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size)
+    method = Method(
+        loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size
+    )
     _check_combination(method)
     return method
 

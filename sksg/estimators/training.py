@@ -141,7 +141,9 @@ class Training:
             x = problem.zeros()
         same_solver = solver_key == earlier.solver_key and not self.start
         same_schedule = schedule_key == earlier.schedule_key and not self.start
-        memory = _converted(earlier.schedule_memory, problem.from_portable) if same_schedule else {"factor": 1.0}
+        memory = (
+            _converted(earlier.schedule_memory, problem.from_portable) if same_schedule else {"factor": 1.0}
+        )
         # After another solver, a decaying step goes on as if it had seen those rows, and so refines.
         steps = earlier.steps if solver_key[:1] == earlier.solver_key[:1] else earlier.rows_seen
         run = Run(

@@ -17,7 +17,15 @@ from sksg.solvers.sweeping import SweepSolver, Triple, modest_batch
 
 @register_jitable
 def adagrad_step(
-    w: float, g: float, squares: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
+    w: float,
+    g: float,
+    squares: float,
+    b: float,
+    step: float,
+    l1: float,
+    t: int,
+    travel: float,
+    constants: tuple,
 ) -> Triple:
     squares += g * g
     rate = step / math.sqrt(squares + constants[0])

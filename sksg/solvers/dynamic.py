@@ -45,7 +45,9 @@ class Dynamic(Solver):
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         n, first, state = problem.n_rows, self._first_size(problem, run), run.state
-        untuned = run.schedule_is_default and not run.step_is_given and isinstance(run.pace.schedule, Constant)
+        untuned = (
+            run.schedule_is_default and not run.step_is_given and isinstance(run.pace.schedule, Constant)
+        )
         while not (untuned and state.get("size", first) >= n):
             total, used = 0.0, 0
             while used < n:

@@ -49,7 +49,9 @@ class LBFGS(Solver):
             yield Epoch(point.value, step, problem.n_rows, gap)
 
 
-def descent(problem: Problem, here: Point, pairs: Pairs, n_pairs: int) -> Iterator[tuple[Point, float, float]]:
+def descent(
+    problem: Problem, here: Point, pairs: Pairs, n_pairs: int
+) -> Iterator[tuple[Point, float, float]]:
     """Yield each iterate with its step and estimated gap. The last, where no step helps, has gap 0."""
     values, slope = [here.value], steepest(problem, here)
     while True:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sksg.problem import Problem
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
-from sksg.solvers.sweeping import PROXIMAL, SweepSolver
+from sksg.solvers.sweeping import SweepSolver, proximal
 
 
 @register("saga")
@@ -28,4 +28,4 @@ class SAGA(SweepSolver):
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         table = problem.table(run.x, run.cache.get("table"))
         run.cache["table"] = table.entries
-        return self.sweeps(problem, run, PROXIMAL, table)
+        return self.sweeps(problem, run, proximal(problem), table)

@@ -7,7 +7,7 @@ from sksg.checks import check_choice, check_flag, check_number
 from sksg.problem import Problem, Recursive
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
-from sksg.solvers.sweeping import PROXIMAL, SweepSolver
+from sksg.solvers.sweeping import SweepSolver, proximal
 
 
 @register("sarah")
@@ -59,5 +59,5 @@ class SARAH(SweepSolver):
             value = loss + problem.penalty(run.x)
             recursive = Recursive(run.x.copy(), gradient, self.gamma if self.plus else None)
             n_steps = m if last else run.sampler.integer(m + 1)
-            epoch = next(self.sweeps(problem, run, PROXIMAL, recursive, n_steps=n_steps))
+            epoch = next(self.sweeps(problem, run, proximal(problem), recursive, n_steps=n_steps))
             yield epoch._replace(objective=value)

@@ -10,19 +10,20 @@ from sksg.formulas.penalties import cumulative_threshold
 from sksg.problem import Problem, Update
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
-from sksg.solvers.sweeping import SweepSolver, Triple
-
-
-@register_jitable
-def plain_step(
-    w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
-) -> Triple:
-    return w - step * g, a, b
+from sksg.solvers.sweeping import SweepSolver, Triple, plain_step
 
 
 @register_jitable
 def l1_step(
-    w: float, g: float, applied: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
+    w: float,
+    g: float,
+    applied: float,
+    b: float,
+    step: float,
+    l1: float,
+    t: int,
+    travel: float,
+    constants: tuple,
 ) -> Triple:
     w, applied = cumulative_threshold(w - step * g, applied, l1 * travel)
     return w, applied, b
@@ -30,7 +31,15 @@ def l1_step(
 
 @register_jitable
 def momentum_step(
-    w: float, g: float, applied: float, v: float, step: float, l1: float, t: int, travel: float, constants: tuple
+    w: float,
+    g: float,
+    applied: float,
+    v: float,
+    step: float,
+    l1: float,
+    t: int,
+    travel: float,
+    constants: tuple,
 ) -> Triple:
     momentum, nesterov = constants[0], constants[1]
     v = momentum * v - step * g
@@ -79,5 +88,5 @@ class SGD(SweepSolver):
         elif problem.l1:
             update, n_states = Update(l1_step, idle="decays"), 1
         else:
-            update, n_states = Update(plain_step, idle="decays"), 0
+            update, n_states = Update(plain_step, idle="decays", linear=True), 0
         return self.sweeps(problem, run, update, n_states=n_states)

@@ -7,7 +7,7 @@ from sksg.checks import check_choice, check_number
 from sksg.problem import Anchored, Problem
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
-from sksg.solvers.sweeping import PROXIMAL, SweepSolver
+from sksg.solvers.sweeping import SweepSolver, proximal
 
 
 @register("svrg")
@@ -53,4 +53,4 @@ class SVRG(SweepSolver):
                 run.state["anchor_size"] = 2 * int(size)
             anchored = Anchored(run.x.copy(), problem.loss_and_gradient(run.x, rows)[1])
             n_steps = m if self.option == "I" else run.sampler.integer(m)
-            yield next(self.sweeps(problem, run, PROXIMAL, anchored, n_steps=n_steps))
+            yield next(self.sweeps(problem, run, proximal(problem), anchored, n_steps=n_steps))

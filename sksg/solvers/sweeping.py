@@ -17,13 +17,24 @@ Triple = tuple[float, float, float]
 
 
 @register_jitable
+def plain_step(
+    w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
+) -> Triple:
+    return w - step * g, a, b
+
+
+@register_jitable
 def proximal_step(
     w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
 ) -> Triple:
     return soft_threshold(w - step * g, step * l1), a, b
 
 
-PROXIMAL = Update(proximal_step, idle="rests")
+def proximal(problem: Problem) -> Update:
+    """Return the update of the variance-reduced methods: a gradient step, then any soft-threshold."""
+    return (
+        Update(proximal_step, idle="rests") if problem.l1 else Update(plain_step, idle="rests", linear=True)
+    )
 
 
 def modest_batch(problem: Problem) -> int:
@@ -118,7 +129,9 @@ class SweepSolver(Solver):
             yield Epoch(problem.value(run.x), float(pace.peek(1, size)[0]), size)
         for name in "ab"[:n_states]:
             state.setdefault(name, problem.zeros())
-        memory = Memory(*(state[name] for name in "ab"[:n_states]), t=state.get("t", 0), travel=state.get("travel", 0.0))
+        memory = Memory(
+            *(state[name] for name in "ab"[:n_states]), t=state.get("t", 0), travel=state.get("travel", 0.0)
+        )
         sweep = problem.sweeper(Sweep(run.x, update, memory, size, estimate, run.average, pool.boost))
         while True:
             steps = pace.peek(-(-count // size), size)
@@ -144,4 +157,6 @@ class SweepSolver(Solver):
             return run.sampler.shuffled(rows) if run.shuffle else rows
         n_laps, rest = divmod(count, len(rows))
         laps = [self._order(run, rows, len(rows)) for _ in range(n_laps)]
-        return np.concatenate([*laps, rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest]])
+        return np.concatenate(
+            [*laps, rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest]]
+        )

@@ -11,7 +11,7 @@ from sksg.backends.cpu import passes
 from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer, row_size
 from sksg.backends.cpu.stepping import Rule
-from sksg.backends.cpu.sweeper import GeneralSweeper, PlainSweeper
+from sksg.backends.cpu.sweeper import sweeper
 from sksg.backends.cpu.threads import Pieces, piece_length, share_out
 from sksg.backends.cpu.weights import Shape
 from sksg.formulas import losses
@@ -21,6 +21,7 @@ from sksg.scaling import Units
 
 _EMPTY = np.empty(0)
 _BYTES_AHEAD = 8192  # Enough to cover the wait for memory, and well within the first-level cache.
+_BYTES_PER_BLOCK = 8192
 _WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
 
 
@@ -83,6 +84,7 @@ class LinearProblem(Problem):
         self._sparse = not isinstance(X, np.ndarray)
         self._row_size = row_size(X)
         self._row_work = (self._row_size + _WORK_PER_LOSS) * n_outputs
+        self._block = min(max(1, int(_BYTES_PER_BLOCK / (self._row_size * X.dtype.itemsize))), 64)
         self._data = Data(
             loss.code,
             as_rows(X, units),
@@ -149,17 +151,12 @@ class LinearProblem(Problem):
         return Table(entries.copy(), self._evaluate(given, x, None)[1])
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
-        x, update, memory, size, estimate, average, boost = sweep
+        x, _, memory, size, estimate, average, boost = sweep
         for vector in (x, memory.a, memory.b, estimate and estimate.mean, average and average.total):
             if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
                 raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
-        boosts = self._per_physical_row(boost)
-        run: Callable[[Array, Array], Swept]
-        if update.idle == "decays" and size == 1 and not (self.l1 or estimate or average):
-            run = PlainSweeper(self._data, sweep, boosts, self.l2, self._row_work)
-        else:
-            rule = Rule(self.l1, self.l2, self.n_rows)
-            run = GeneralSweeper(self._data, sweep, boosts, rule, self._row_work, lambda: self._rarity)
+        boosts, rule = self._per_physical_row(boost), Rule(self.l1, self.l2, self.n_rows)
+        run = sweeper(self._data, sweep, boosts, rule, self._row_work, lambda: self._rarity)
         cost = 2 if isinstance(estimate, Anchored | Recursive) else 1
 
         def checked(order: Array, steps: Array) -> Swept:
@@ -198,11 +195,11 @@ class LinearProblem(Problem):
         x = np.ascontiguousarray(x, np.float64).reshape((self._width + 1) * (data.shape.outputs or 1))
 
         def task(pieces: Pieces) -> tuple[float, Array, float]:
-            buffer, slopes = self._buffer(), np.empty(data.shape.outputs or 1)
+            buffer, block = self._buffer(), np.empty((self._block, data.shape.outputs or 1))
             gradient = aligned_zeros(len(x)) if with_gradient else _EMPTY
             loss = squares = 0.0
             for start, end in pieces:
-                sums = passes.evaluate(data, buffer, order[start:end], x, slopes, gradient, table, norms)
+                sums = passes.evaluate(data, buffer, order[start:end], x, block, gradient, table, norms)
                 loss, squares = loss + sums[0], squares + sums[1]
             return loss, gradient, squares
 
@@ -260,7 +257,10 @@ class LinearProblem(Problem):
     @cached_property
     def _target_size(self) -> float:
         """How large scores have to be."""
-        if self.loss.name in (*losses.MARGIN_LOSSES, "poisson") or self._data.targets.shape[1] < self._outputs:
+        if (
+            self.loss.name in (*losses.MARGIN_LOSSES, "poisson")
+            or self._data.targets.shape[1] < self._outputs
+        ):
             return 1.0
         return self._mean(np.square(self._data.targets).mean(axis=1)) ** 0.5 or 1.0
 

@@ -12,7 +12,6 @@ from sksg.formulas.losses import SOFTMAX, pointwise, softmax
 from sksg.problem import Array
 
 
-
 class Data(NamedTuple):
     """The training set and the loss, as kernels read them."""
 

@@ -6,7 +6,15 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from sksg.backends.cpu.intrinsics import CACHE_LINE, get, prefetch, prefetch_span, present, put, sum_contiguous
+from sksg.backends.cpu.intrinsics import (
+    CACHE_LINE,
+    get,
+    prefetch,
+    prefetch_span,
+    present,
+    put,
+    sum_contiguous,
+)
 from sksg.backends.cpu.threads import piece_length
 from sksg.jit import Kernel, read_only
 from sksg.problem import Array
@@ -72,7 +80,14 @@ def _find_gaps(rows: Rows, centre: Array, length: int) -> tuple[Array, Array]:
 
 @Kernel
 def _list_gaps(
-    rows: Rows, centred: Array, slots: Array, first: int, last: int, last_row: Array, starts: Array, found: Array
+    rows: Rows,
+    centred: Array,
+    slots: Array,
+    first: int,
+    last: int,
+    last_row: Array,
+    starts: Array,
+    found: Array,
 ) -> None:
     count = 0
     for i in range(first, last):
@@ -94,7 +109,9 @@ def row_buffer(rows: Rows, n_features: int, n_outputs: int) -> Row | None:
     """Return the scratch space that `load` needs, if any."""
     if rows.columns is not None and rows.gaps is not None:
         # Typed as read-only, like the matrix's own rows, so that `load` can return either.
-        values, columns = (read_only(np.empty(n_features, part.dtype)) for part in (rows.values, rows.columns))
+        values, columns = (
+            read_only(np.empty(n_features, part.dtype)) for part in (rows.values, rows.columns)
+        )
         return Row(values, columns, 0, 0, rows.centre, rows.factor)
     if rows.columns is None and rows.factor is not None and n_outputs > 1:
         # Converting a row once beats converting it for each output.

@@ -1,44 +1,71 @@
 """Set a sweep up once, so that each epoch costs little more than its kernel call."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu import sweeps
-from sksg.backends.cpu.descent import plain_sweep
+from sksg.backends.cpu import descent, sweeps
 from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import aligned_zeros, row_buffer
 from sksg.backends.cpu.stepping import Rule, State
 from sksg.backends.cpu.threads import piece_length
+from sksg.jit import Kernel
 from sksg.problem import Anchored, Array, Recursive, Sweep, Swept, Table
 
 
-class PlainSweeper:
-    """Runs `descent.plain_sweep`."""
+def sweeper(
+    data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float, rarity: Callable[[], Array]
+) -> Callable[[Array, Array], Swept]:
+    """Choose the kernel. `rarity` is called only if a sparse step needs it."""
+    if sweep.update.linear and sweep.batch_size == 1 and not sweep.average:
+        overlaps = data.rows.columns is None and data.shape.outputs is None
+        if overlaps and isinstance(sweep.estimate, Table | None):
+            return _LinearSweeper(descent.overlapped_sweep(data.loss), data, sweep, boosts, rule, row_work)
+        if sweep.estimate is None and sweep.update.idle == "decays":
+            return _LinearSweeper(descent.scaled_sweep(data.loss), data, sweep, boosts, rule, row_work)
+    return _GeneralSweeper(data, sweep, boosts, rule, row_work, rarity)
 
-    def __init__(self, data: Data, sweep: Sweep, boosts: Array, l2: float, row_work: float) -> None:
+
+class _LinearSweeper:
+    """Runs a kernel of `descent`."""
+
+    def __init__(
+        self, source: Kernel, data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float
+    ) -> None:
         outputs = data.shape.outputs or 1
         buffer = row_buffer(data.rows, data.shape.features, outputs)
-        self._fixed = data, buffer, sweep.x, np.zeros(outputs), boosts, l2
-        self._memory, self._length = sweep.memory, piece_length(row_work)
+        table, mean = sweep.estimate[:2] if sweep.estimate else (None, None)
+        self._setup = descent.Setup(
+            data, buffer, sweep.x, np.zeros(outputs), boosts, rule.l2, table, mean, rule.n_rows
+        )
+        self._source, self._memory, self._length = source, sweep.memory, piece_length(row_work)
         self._kernel: Any = None
 
     def __call__(self, order: Array, steps: Array) -> Swept:
         count, loss, scale = len(order), 0.0, 1.0
         if self._kernel is None:
-            self._kernel = plain_sweep(self._fixed[0].loss).bound(self._fixed, order, steps, scale, 0, count)
+            self._kernel = self._source.bound(self._setup, order, steps, scale, 0, count)
         for start in range(0, count, self._length):
-            part, scale = self._kernel(self._fixed, order, steps, scale, start, min(start + self._length, count))
+            part, scale = self._kernel(
+                self._setup, order, steps, scale, start, min(start + self._length, count)
+            )
             loss += part
         self._memory.t += count
         return Swept(count, count, loss / count)
 
 
-class GeneralSweeper:
-    """Runs the kernels of `sweeps`. `rarity` is called if a sparse step needs it."""
+class _GeneralSweeper:
+    """Runs the kernels of `sweeps`."""
 
     def __init__(
-        self, data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float, rarity: Any
+        self,
+        data: Data,
+        sweep: Sweep,
+        boosts: Array,
+        rule: Rule,
+        row_work: float,
+        rarity: Callable[[], Array],
     ) -> None:
         update, estimate, size = sweep.update, sweep.estimate, sweep.batch_size
         width, outputs, sparse = data.shape.features, data.shape.outputs or 1, data.rows.columns is not None
@@ -62,7 +89,9 @@ class GeneralSweeper:
             decay=rule.l2 if decays else None,
             shrinkage=-1.0 if shrinkage is None else float(shrinkage),
         )
-        self._space: Any = sweeps.Scratch(row_buffer(data.rows, width, outputs), np.zeros(outputs), np.zeros(outputs))
+        self._space: Any = sweeps.Scratch(
+            row_buffer(data.rows, width, outputs), np.zeros(outputs), np.zeros(outputs)
+        )
         if size == 1 and (lazy or not sparse):
             self._source = sweeps.row_sweep(update.formula)
         else:

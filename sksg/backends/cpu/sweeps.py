@@ -10,7 +10,6 @@ from numba.extending import register_jitable
 from sksg.backends.cpu.intrinsics import get, per_output, present, put
 from sksg.backends.cpu.model import Data, add_to_intercepts, first_intercept, or_one
 from sksg.backends.cpu.rows import Row, column, load
-from sksg.backends.cpu.weights import add_row, for_each_weight, n_outputs
 from sksg.backends.cpu.stepping import (
     Clock,
     Rule,
@@ -24,6 +23,7 @@ from sksg.backends.cpu.stepping import (
     step_weight,
     visit,
 )
+from sksg.backends.cpu.weights import add_row, for_each_weight, n_outputs
 from sksg.jit import Kernel
 from sksg.problem import Array
 
@@ -98,7 +98,10 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
     def sweep_rows(
         data: Data, state: State, rule: Rule, route: Route, scratch: Scratch, now: Any, start: int, end: int
     ) -> Progress:
-        slopes, other = per_output(scratch.slopes, data.shape.outputs), per_output(scratch.other, data.shape.outputs)
+        slopes, other = (
+            per_output(scratch.slopes, data.shape.outputs),
+            per_output(scratch.other, data.shape.outputs),
+        )
         clock, loss, spent, s = Clock(*now), 0.0, False, start
         while s < end and not spent:
             look_ahead(data, state, route.boosts, route.order, s)
@@ -154,7 +157,9 @@ def _step_batch(data: Data, batch: Batch, n_touched: int, step: Step) -> float:
 
 
 @register_jitable
-def _enter_in_table(table: Any, mean: Any, data: Data, rule: Rule, rows: Array, fresh: Any, scratch: Scratch) -> None:
+def _enter_in_table(
+    table: Any, mean: Any, data: Data, rule: Rule, rows: Array, fresh: Any, scratch: Scratch
+) -> None:
     """Row by row, so that a row drawn twice changes the mean once."""
     if table is not None:
         outputs, change = n_outputs(data.shape), scratch.slopes

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous, sum_indexed, sum_short
+from sksg.backends.cpu.intrinsics import get, put, sum_contiguous, sum_indexed, sum_short
 from sksg.backends.cpu.rows import Row, column, value
 from sksg.problem import Array
 

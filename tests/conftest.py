@@ -1,0 +1,9 @@
+import pytest
+from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """Tests run in several processes, whose idle BLAS threads would spin against each other."""
+    with threadpool_limits(1):
+        yield

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
+
+from sksg import SGClassifier, SGRegressor
+from tests.reference import Objective, parameters
+from tests.samples import TASKS, estimator, make, outputs, short_budget
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(SGClassifier, SGDClassifier), (SGRegressor, SGDRegressor)])
+@short_budget
+def test_scikit_learn_programs_run(ours, theirs):
+    X, y = make("multiclass", n=200)
+    model, peer = ours(**theirs(random_state=0).get_params()).fit(X, y), theirs(random_state=0).fit(X, y)
+    assert model.score(X, y) > peer.score(X, y) - 0.03
+    for name in vars(peer):
+        if name.endswith("_") and not name.startswith("_"):
+            assert np.shape(getattr(model, name)) == np.shape(getattr(peer, name))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0}])
+def test_probabilities_and_class_weights_match_logistic_regression(task, class_weight):
+    X, y = make(task, n=200)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 200)
+    ours = SGClassifier(penalty=None, class_weight=class_weight, tol=1e-13).fit(X, y, sample_weight=weights)
+    peer = LogisticRegression(C=np.inf, class_weight=class_weight, tol=1e-12).fit(X, y, sample_weight=weights)
+    assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-5)
+    assert_allclose(ours.predict_log_proba(X), peer.predict_log_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize(
+    ("loss", "peer_loss"), [("modified_huber", "modified_huber"), ("sigmoid_squared", "log_loss")]
+)
+def test_one_vs_rest_probabilities_match_scikit_learn(task, loss, peer_loss):
+    X, y = make(task)
+    ours, peer = SGClassifier(loss, alpha=0.01).fit(X, y), SGDClassifier(peer_loss).fit(X, y)
+    peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
+    assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-12)
+    assert_allclose(np.exp(ours.predict_log_proba(X)), peer.predict_proba(X), atol=1e-12)
+    assert not hasattr(SGClassifier("hinge"), "predict_proba")
+
+
+def test_several_targets_match_ridge():
+    X, y = make("multioutput")
+    ours = SGRegressor(alpha=0.1, standardize=False, tol=1e-14).fit(X, y)
+    assert_allclose(parameters(ours), parameters(Ridge(alpha=6).fit(X, y)), atol=1e-6)
+    assert SGRegressor().fit(X, y[:, :1]).predict(X).shape == (60,)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_initial_values_are_in_the_users_units(task):
+    X, y = make(task)
+    good = estimator(task).fit(5 * X + 3, y)
+    coef, intercept = good.coef_.copy(), good.intercept_.copy()
+    still = estimator(task, eta0=1e-14, max_iter=1, tol=None).fit(5 * X + 3, y, coef, intercept)
+    assert_allclose(parameters(still), parameters(good), atol=1e-10)
+    assert_array_equal(coef, good.coef_)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_sparsify_and_densify(task):
+    X, y = make(task)
+    model = estimator(task, penalty="l1", alpha=0.05).fit(X, y)
+    coef, expected = model.coef_, outputs(model, X)
+    assert sparse.issparse(model.sparsify().coef_)
+    assert_allclose(outputs(model, sparse.csr_array(X)), expected, atol=1e-12)
+    assert_array_equal(model.densify().coef_, coef, strict=True)
+
+
+def test_a_warm_start_follows_new_data_and_settings():
+    X, y = make(n=200)
+    model = SGClassifier(solver="saga", alpha=1, warm_start=True, standardize=False, random_state=0).fit(X, y)
+    X, y = make(n=200, seed=1)
+    assert Objective(X, y, alpha=0.01).gap(model.set_params(alpha=0.01).fit(X, y)) < 1.5e-6
+    with pytest.raises(ValueError, match="features"):
+        model.fit(X[:, 1:], y)

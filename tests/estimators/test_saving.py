@@ -1,0 +1,65 @@
+import copy
+import io
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sksg import SGClassifier, schedules, solvers
+from sksg.estimators.saving import FORMAT_VERSION
+from tests.reference import parameters
+from tests.samples import NAMES, estimator, make, outputs
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def memory_mapped(model, path):
+    joblib.dump(model, path / "model")
+    return joblib.load(path / "model", mmap_mode="r")
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.parametrize("solver", NAMES)
+def test_a_saved_stream_resumes_bit_for_bit(solver, task, tmp_path):
+    X, y = make(task)
+    model = estimator(task, solver=solver, average=task == "regression", max_iter=2, tol=None)
+    model.fit(X, y).partial_fit(X[:30], y[:30])
+    twins = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model), memory_mapped(model, tmp_path)]
+    expected = parameters(model.partial_fit(X[30:], y[30:]))
+    for twin in twins:
+        assert_array_equal(parameters(twin.partial_fit(X[30:], y[30:])), expected)
+
+
+def test_the_saved_form_is_plain_and_holds_no_table():
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert module.startswith("numpy") or (module, name) == ("sksg", "SGClassifier")
+            return super().find_class(module, name)
+
+    X, y = make(n=20000)
+    model = SGClassifier(
+        solver=solvers.SAGA(), learning_rate=schedules.Annealed(), warm_start=True, max_iter=2, tol=None
+    )
+    saved = pickle.dumps(model.fit(X, y).sparsify())
+    assert len(saved) < 10000
+    loaded = Listing(io.BytesIO(saved)).load()
+    assert repr(loaded) == repr(model)
+    assert_array_equal(outputs(loaded, X), outputs(model, X))
+
+
+def test_a_newer_format_is_refused():
+    state = SGClassifier().__getstate__() | {"format_version": FORMAT_VERSION + 1}
+    with pytest.raises(ValueError, match="Upgrade sksg"):
+        SGClassifier().__setstate__(state)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_released_format_opens_and_trains_on(version):
+    """A fixture holds models, data, and their outputs before and after one more `partial_fit`."""
+    for model, X, y, before, after in pickle.loads((FIXTURES / f"format_{version}.pickle").read_bytes()):
+        assert_allclose(outputs(model, X), before, atol=1e-12)
+        assert_allclose(outputs(model.partial_fit(X, y), X), after, atol=1e-9)
+        assert not np.allclose(before, after)

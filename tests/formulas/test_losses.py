@@ -1,0 +1,59 @@
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from sksg.formulas import elementary, losses
+from tests.reference import loss_values
+
+
+@numba.njit
+def compiled(code, z, y, parameter):
+    return np.array([losses.pointwise(code, z[i], y[i], parameter) for i in range(len(z))]).T
+
+
+@numba.njit
+def compiled_exp_and_log(x):
+    return np.array([(elementary.exp(value), elementary.log(abs(value))) for value in x]).T
+
+
+@pytest.mark.parametrize("loss", losses.LOSSES.values(), ids=losses.LOSSES)
+def test_value_slope_and_curvature_bound(loss):
+    rng = np.random.default_rng(0)
+    z = 2 * rng.standard_normal(2000)
+    y = (
+        rng.choice([-1.0, 1.0], len(z))
+        if loss.name in losses.MARGIN_LOSSES
+        else rng.poisson(1.5, len(z)) * 1.0
+    )
+    parameter = 0.3 if isinstance(loss.parameter, str) else loss.parameter
+    value, slope = compiled(loss.code, z, y, parameter)
+    up, down = (compiled(loss.code, z + h, y, parameter) for h in (1e-6, -1e-6))
+
+    assert_allclose(value, loss_values(loss.name, z, y, parameter), rtol=1e-12, atol=1e-14)
+    assert_allclose(slope, (up[0] - down[0]) / 2e-6, rtol=1e-6, atol=1e-7)
+    if loss.smooth and loss.name != "poisson":
+        assert np.abs(up[1] - down[1]).max() / 2e-6 == pytest.approx(loss.curvature, rel=0.01)
+
+
+def test_log_loss_survives_huge_margins():
+    value, slope = compiled(losses.LOG_LOSS, np.array([-1e300, -800, 800, 1e300]), np.ones(4), 0.0)
+    assert_allclose(value, [1e300, 800, 0, 0])
+    assert_allclose(slope, [-1, -1, 0, 0])
+
+
+@pytest.mark.parametrize("spread", [1, 1000])
+def test_softmax(spread):
+    z = spread * np.random.default_rng(0).standard_normal(5)
+    slopes = z.copy()
+    assert losses.softmax(slopes, 2) == pytest.approx(-special.log_softmax(z)[2])
+    assert_allclose(slopes, special.softmax(z) - np.eye(5)[2], atol=1e-15)
+
+
+def test_compiled_exp_and_log():
+    x = np.concatenate([np.linspace(-700, 709, 20000), np.geomspace(1e-300, 1, 5000)])
+    exp, log = compiled_exp_and_log(x)
+    assert (np.abs(exp / np.exp(x) - 1) < 1e-15 * (1 + np.abs(x))).all()
+    assert_allclose(log, np.log(np.abs(x)), rtol=1e-15, atol=1e-16)
+    assert_allclose(compiled_exp_and_log(np.array([-1e9, 1e9, np.nan]))[0], [0, np.inf, np.nan])

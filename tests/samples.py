@@ -1,0 +1,47 @@
+"""Small data sets, and the table of solvers that the tests run over."""
+
+import os
+
+import numpy as np
+import pytest
+
+from examples import datasets
+from sksg import SGClassifier, SGRegressor, solvers
+
+NAMES = solvers.available()
+TASKS = ("binary", "multiclass", "regression", "multioutput")
+PENALTIES = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.15}
+
+short_budget = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def make(task="binary", n=60, d=6, density=1.0, seed=0):
+    """Return X and y. Class labels are integers and regression targets floats. Two features are useless."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d)) * (rng.random((n, d)) < density)
+    signal = X[:, :-2] @ rng.standard_normal((d - 2, 3)) + rng.standard_normal((n, 3)) + 0.3
+    targets = {
+        "binary": (signal[:, 0] > 0).astype(int),
+        "multiclass": signal.argmax(axis=1),
+        "regression": signal[:, 0],
+        "multioutput": signal[:, :2],
+    }
+    return X, targets[task]
+
+
+def estimator(task="binary", **parameters):
+    kind = SGClassifier if task in ("binary", "multiclass") else SGRegressor
+    return kind(**{"random_state": 0} | parameters)
+
+
+def outputs(model, X):
+    return model.decision_function(X) if isinstance(model, SGClassifier) else model.predict(X)
+
+
+def real(name):
+    if not os.environ.get("SKSG_DATA"):
+        pytest.skip("SKSG_DATA does not name a folder of data sets")
+    try:
+        return datasets.load(name)
+    except datasets.Unavailable as reason:
+        pytest.skip(str(reason))
