@@ -22,7 +22,7 @@ def check_number(
     elif isinstance(value, _INTEGERS if integer else _NUMBERS) and not isinstance(value, bool):
         low, high = _ends(interval)
         on_edge = (value == low and interval[0] == "[") or (value == high and interval[-1] == "]")
-        valid = math.isfinite(value) and (low < value < high or on_edge)
+        valid = bool(math.isfinite(value) and (low < value < high or on_edge))
     else:
         valid = False
     if not valid:

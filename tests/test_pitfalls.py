@@ -143,6 +143,7 @@ def test_ctrl_c_keeps_the_model(solver):
     assert pickle.dumps(model) == before
 
 
+@short_budget
 @pytest.mark.parametrize("task", ["binary", "multioutput"])
 @pytest.mark.parametrize(
     "given",

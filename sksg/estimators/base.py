@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 from sksg.backends.cpu import scans
 from sksg.backends.cpu.linear import Sample
 from sksg.estimators import saving
-from sksg.estimators.inputs import as_floats, as_matrix, as_weights, check_features
+from sksg.estimators.inputs import as_features, as_floats, as_weights
 from sksg.estimators.parameters import Parameters, resolve
 from sksg.estimators.progress import Progress
 from sksg.estimators.training import Training
@@ -81,22 +81,19 @@ class BaseSG(Parameters, BaseEstimator):
         earlier = self._progress if resuming else None
         # All changes go to a draft, which replaces the estimator's state in one assignment.
         draft = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        draft.__dict__ = dict(self.__dict__)
 
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        matrix = as_matrix(X, min_rows=0 if streaming and resuming else 1)
-        check_features(draft, X, matrix, reset=not resuming)
+        matrix = as_features(draft, X, reset=not resuming, min_rows=0 if streaming and resuming else 1)
         targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
         sample = _sample(matrix, targets, sample_weight, "")
+        totals = draft._class_totals(sample, earlier if streaming else None)
+        sample, held_out = draft._weighted(sample, totals), None
         if validation:
             X_val, y_val, weights_val = validation
-            matrix_val = as_matrix(X_val, "X_val")
-            check_features(draft, X_val, matrix_val, reset=False)
-            held_out = _sample(matrix_val, draft._encode(y_val, "y_val", n_outputs), weights_val, "_val")
-        totals = draft._class_totals(sample, earlier if streaming else None)
-        sample = draft._weighted(sample, totals)
-        held_out = draft._weighted(held_out, totals) if validation else None
+            X_val, y_val = as_features(draft, X_val, "X_val"), draft._encode(y_val, "y_val", n_outputs)
+            held_out = draft._weighted(_sample(X_val, y_val, weights_val, "_val"), totals)
         if not sample.n_rows and streaming and resuming:
             return self
         for part, name in ((sample, "sample_weight"), (held_out, "sample_weight_val")):
@@ -182,8 +179,7 @@ class BaseSG(Parameters, BaseEstimator):
     def _scores(self, X: Any) -> Array:
         """Return the linear scores, one column per output."""
         self._check_fitted()
-        matrix = as_matrix(X, any_order=True)
-        check_features(self, X, matrix, reset=False)
+        matrix = as_features(self, X, any_order=True)
         coef = np.atleast_2d(np.asarray(_dense(self.coef_), np.float64))
         if coef.ndim != 2 or coef.shape[1] != matrix.shape[1]:
             raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
@@ -216,10 +212,10 @@ class BaseSG(Parameters, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return saving.to_state(vars(self))
+        return saving.to_state(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(saving.from_state(state))
+        self.__dict__.update(saving.from_state(state))
 
 
 def _sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:

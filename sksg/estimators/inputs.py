@@ -13,7 +13,23 @@ MAX_ROWS = 2**31 - 1
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
+def as_features(
+    estimator: Any,
+    X: Any,
+    name: str = "X",
+    *,
+    reset: bool = False,
+    min_rows: int = 1,
+    any_order: bool = False,
+) -> Any:
+    """Return `X` as a finite matrix for the kernels, with the features that `estimator` knows or learns."""
+    matrix = _as_matrix(X, name, min_rows, any_order)
+    _check_features(estimator, X, matrix, reset)
+    _check_finite(matrix, name)
+    return matrix
+
+
+def _check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
     """Record the number and names of the features, or compare them with those recorded."""
     width = matrix.shape[1]
     nameless = isinstance(X, np.ndarray) or sparse.issparse(X)
@@ -26,11 +42,11 @@ def check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def as_matrix(X: Any, name: str = "X", *, min_rows: int = 1, any_order: bool = False) -> Any:
+def _as_matrix(X: Any, name: str, min_rows: int, any_order: bool) -> Any:
     """Return a C-ordered array or a CSR matrix without duplicates, of floats. Copies only if it must."""
     if sparse.issparse(X) and X.ndim == 2:
         X = _as_csr(X, name)
-    elif np.ma.is_masked(X) if isinstance(X, np.ma.MaskedArray) else False:
+    elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
     ready = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2 and X.dtype in _FLOATS
     if not (ready and X.shape[0] >= min_rows and X.shape[1]):
@@ -50,11 +66,10 @@ def as_matrix(X: Any, name: str = "X", *, min_rows: int = 1, any_order: bool = F
         flags = X.flags
         usable = flags.c_contiguous or (any_order and flags.f_contiguous and X.dtype == np.float64)
         X = X if usable and flags.aligned else np.array(X, order="C")
-    check_finite(X, name)
     return X
 
 
-def check_finite(X: Any, name: str) -> None:
+def _check_finite(X: Any, name: str) -> None:
     values = X if isinstance(X, np.ndarray) else X.data[: X.indptr[-1]]
     if all_finite(values):
         return
@@ -108,7 +123,7 @@ def _inspect(X: Any, name: str) -> bool:
 def as_floats(values: Any, name: str) -> Array:
     """Return a finite, C-ordered float64 array of one or two dimensions."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):
         values = check_array(
             values,
@@ -118,8 +133,8 @@ def as_floats(values: Any, name: str) -> Array:
             ensure_min_samples=0,
             input_name=name,
         )
-    values = np.require(values, np.float64, "CA")
-    check_finite(values, name)
+    values = np.require(values, np.float64, ["C", "A"])
+    _check_finite(values, name)
     return values
 
 

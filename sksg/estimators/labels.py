@@ -34,7 +34,7 @@ def distinct(labels: Array, name: str) -> Array:
     except TypeError as error:
         raise ValueError(f"Input {name} has missing labels (NaN, None) or labels of mixed types.") from error
     if classes.dtype.kind not in "iubU" and not (classes.dtype.kind == "f" and (classes % 1 == 0).all()):
-        check_classification_targets(np.repeat(classes, 3))  # Repeated, or it warns of too many classes.
+        check_classification_targets(np.array(classes.tolist() * 3))  # Repeated, or it warns of so many.
     return classes
 
 

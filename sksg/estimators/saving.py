@@ -74,4 +74,5 @@ def _progress_state(progress: Progress) -> dict[str, Any]:
 def _rebuild_progress(state: dict[str, Any]) -> Progress:
     saved = state["scaler"]
     features, target = (saved[name] and Moments(**saved[name]) for name in ("features", "target"))
-    return Progress(**state | {"scaler": Scaler(features, target, saved["centres"], saved["log_link"])})
+    state = {**state, "scaler": Scaler(features, target, saved["centres"], saved["log_link"])}
+    return Progress(**state)

@@ -53,7 +53,9 @@ class Training:
             baseline = stream.baseline + (baseline - stream.baseline) * sample.n_rows / n_rows
 
         run, keys = self._resume(problem, scaler)
-        held_out = validation and self._problem(validation, scaler, validation.weight / validation.n_rows)
+        held_out = (
+            self._problem(validation, scaler, validation.weight / validation.n_rows) if validation else None
+        )
         outcome = Driver(problem, self.method.solver, run, self._control(problem), baseline, held_out).drive()
 
         averaged = run.average.count if run.average else 0
@@ -126,7 +128,9 @@ class Training:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
         p, method = self.parameters, self.method
         earlier = self.earlier or Progress(scaler=scaler, x=np.empty(0), seed=_seed(p.random_state))
-        schedule = method.schedule or method.solver.default_schedule(problem, method.eta0 is not None)
+        schedule = method.schedule or method.solver.default_schedule(
+            problem, method.eta0 is not None, self.streaming
+        )
         solver_key = [*_describe(method.solver), p.loss, method.l1, bool(p.standardize)]
         schedule_key = [*solver_key, *_describe(schedule), method.l2, method.eta0, self.streaming]
 

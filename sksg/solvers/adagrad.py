@@ -55,7 +55,7 @@ class AdaGrad(SweepSolver):
     def automatic_batch(self, problem: Problem) -> int:
         return modest_batch(problem)
 
-    def default_schedule(self, problem: Problem, step_is_given: bool) -> Schedule:
+    def default_schedule(self, problem: Problem, step_is_given: bool, streaming: bool) -> Schedule:
         # G already makes the steps decay.
         return Constant() if step_is_given else Annealed(rows=1e6)
 

@@ -89,9 +89,12 @@ class Solver(BaseEstimator):
         """At a kink, even an exact gradient does not shrink near the optimum."""
         return self.noisy or not problem.loss.smooth
 
-    def default_schedule(self, problem: Problem, step_is_given: bool) -> Schedule:
+    def default_schedule(self, problem: Problem, step_is_given: bool, streaming: bool) -> Schedule:
         """Return what `learning_rate="auto"` stands for."""
-        return Annealed() if self.is_noisy(problem) and not step_is_given else Constant()
+        if step_is_given or not self.is_noisy(problem):
+            return Constant()
+        # A stream has no epochs to judge its noise by, so its steps decay sooner.
+        return Annealed(rows=100) if streaming else Annealed()
 
     def first_step(self, problem: Problem, run: Run) -> float:
         """Return what `eta0="auto"` stands for."""

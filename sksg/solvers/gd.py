@@ -22,10 +22,10 @@ class GD(Solver):
     searches = (Armijo, Exact)
     takes_batches = False
 
-    def default_schedule(self, problem: Problem, step_is_given: bool) -> Schedule:
+    def default_schedule(self, problem: Problem, step_is_given: bool, streaming: bool) -> Schedule:
         if problem.loss.smooth and not step_is_given:
             return Armijo(start="secant")
-        return super().default_schedule(problem, step_is_given)
+        return super().default_schedule(problem, step_is_given, streaming)
 
     def first_step(self, problem: Problem, run: Run) -> float:
         return 1.0 if isinstance(run.pace.schedule, LineSearch) else super().first_step(problem, run)

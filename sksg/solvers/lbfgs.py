@@ -36,7 +36,7 @@ class LBFGS(Solver):
     def check(self) -> None:
         check_number("n_pairs", self.n_pairs, "[1, inf)", integer=True)
 
-    def default_schedule(self, problem: Problem, step_is_given: bool) -> Schedule:
+    def default_schedule(self, problem: Problem, step_is_given: bool, streaming: bool) -> Schedule:
         return Constant()
 
     def first_step(self, problem: Problem, run: Run) -> float:

@@ -127,11 +127,8 @@ class SweepSolver(Solver):
         count = len(pool.rows) if n_steps is None else n_steps * size
         while not count:
             yield Epoch(problem.value(run.x), float(pace.peek(1, size)[0]), size)
-        for name in "ab"[:n_states]:
-            state.setdefault(name, problem.zeros())
-        memory = Memory(
-            *(state[name] for name in "ab"[:n_states]), t=state.get("t", 0), travel=state.get("travel", 0.0)
-        )
+        state.update({name: problem.zeros() for name in "ab"[:n_states] if name not in state})
+        memory = Memory(state.get("a"), state.get("b"), state.get("t", 0), state.get("travel", 0.0))
         sweep = problem.sweeper(Sweep(run.x, update, memory, size, estimate, run.average, pool.boost))
         while True:
             steps = pace.peek(-(-count // size), size)

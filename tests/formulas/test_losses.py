@@ -10,12 +10,15 @@ from tests.reference import loss_values
 
 @numba.njit
 def compiled(code, z, y, parameter):
-    return np.array([losses.pointwise(code, z[i], y[i], parameter) for i in range(len(z))]).T
+    out = np.empty((2, len(z)))
+    for i in range(len(z)):
+        out[0, i], out[1, i] = losses.pointwise(code, z[i], y[i], parameter)
+    return out
 
 
 @numba.njit
 def compiled_exp_and_log(x):
-    return np.array([(elementary.exp(value), elementary.log(abs(value))) for value in x]).T
+    return np.array([elementary.exp(v) for v in x]), np.array([elementary.log(abs(v)) for v in x])
 
 
 @pytest.mark.parametrize("loss", losses.LOSSES.values(), ids=losses.LOSSES)

@@ -11,7 +11,7 @@ from sksg.backends.cpu import threads
 from sksg.sampling import Sampler
 from tests import reference
 from tests.reference import Objective, parameters
-from tests.samples import PENALTIES, TASKS, estimator, make
+from tests.samples import PENALTIES, TASKS, estimator, make, short_budget
 
 METHODS = [
     solvers.GD(),
@@ -57,6 +57,7 @@ def test_dense_iterates(solver, size, penalty, task):
     assert_allclose(parameters(model), iterates(f, solver, size)[-1], atol=1e-11)
 
 
+@short_budget
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("average", [False, 50])
 @pytest.mark.parametrize("size", [1, 5])

@@ -38,7 +38,7 @@ def test_optimum(solver, penalty, task, layout):
     else:
         assert model.converged_
         assert f.gap(model) < 1.5e-6
-        assert_allclose(parameters(model) == 0, np.abs(f.solve()) < 1e-9)
+        assert not parameters(model)[np.abs(f.gradient(f.solve())) < 0.9 * f.l1].any()
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -72,7 +72,7 @@ def test_sparse_steps_handle_rare_and_absent_features(solver, batch_size):
 def test_default_reaches_the_optimum_in_standard_units(loss, task, penalty, log_alpha, seed):
     rng = np.random.default_rng(seed)
     X, y = make(task, n=80, density=np.array([1, 1, 0.5, 0.1, 1, 0.97]), seed=seed)
-    X = (X + [1e4, 0, 0, 0, 3, 0]) * 10 ** rng.uniform(-6, 9, 6)
+    X = (X + np.array([1e4, 0, 0, 0, 3, 0])) * 10 ** rng.uniform(-6, 9, 6)
     weights, alpha = rng.lognormal(size=80), 10**log_alpha
     model = SGClassifier(loss, penalty=penalty, alpha=alpha, epsilon=0.5).fit(X, y, sample_weight=weights)
     Z, centre, scale = standardized(X, weights)

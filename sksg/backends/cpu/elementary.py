@@ -31,7 +31,7 @@ def _exp(x: float) -> Callable[[float], float]:
         low = (1 + r * _E[1]) + r2 * (_E[2] + r * _E[3])
         middle = (_E[4] + r * _E[5]) + r2 * (_E[6] + r * _E[7])
         high = (_E[8] + r * _E[9]) + r2 * (_E[10] + r * _E[11]) + r4 * _E[12]
-        power = np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
+        power: float = np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
         power = 0.0 if x < -700 else power
         return ((low + r4 * middle) + (r4 * r4) * high) * (math.inf if x > 709 else power)
 

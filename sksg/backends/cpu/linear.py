@@ -129,9 +129,11 @@ class LinearProblem(Problem):
             weights=read_only(np.full(self._height, self._row_curvature)),
             loss=losses.SQUARED_ERROR,
         )
-        vector, bound = np.random.default_rng(0).random(self._width + 1), 0.0
+        # A random mix of the rows, as a start, gives the same answer whatever the columns' signs.
+        noise = read_only(np.random.default_rng(0).standard_normal((self._height, 1)))
+        vector, bound = self._evaluate(gram._replace(targets=noise), np.zeros(self._width + 1), rows)[1], 0.0
         for _ in range(100):
-            vector = self._evaluate(gram, vector / np.linalg.norm(vector), rows)[1]
+            vector = self._evaluate(gram, vector / (np.linalg.norm(vector) or 1.0), rows)[1]
             previous, bound = bound, float(np.linalg.norm(vector))
             if not bound > previous * 1.001:
                 break
@@ -152,7 +154,7 @@ class LinearProblem(Problem):
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
         x, _, memory, size, estimate, average, boost = sweep
-        for vector in (x, memory.a, memory.b, estimate and estimate.mean, average and average.total):
+        for vector in (x, memory.a, memory.b, estimate and estimate.mean, average.total if average else None):
             if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
                 raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
         boosts, rule = self._per_physical_row(boost), Rule(self.l1, self.l2, self.n_rows)

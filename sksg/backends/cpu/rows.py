@@ -68,7 +68,7 @@ def _find_gaps(rows: Rows, centre: Array, length: int) -> tuple[Array, Array]:
     height, centred = len(rows.starts) - 1, np.flatnonzero(centre)
     slots = np.zeros(len(centre), np.int32)
     slots[centred] = np.arange(1, len(centred) + 1)
-    length = min(height, max(1, min(length, 2**18 // len(centred))))
+    length = min(height, max(1, min(length, 2**15 // len(centred))))
     starts, last_row = np.zeros(height + 1, np.int64), np.full(len(centred) + 1, -1)
     found, parts = np.empty(length * len(centred), np.int64), []
     for first in range(0, height, length):

@@ -45,7 +45,7 @@ def inspect_indices(indices: Array, starts: Array, width: int) -> tuple[bool, bo
 
 
 @Kernel
-def _largest_and_rising(indices: Array, starts: Array) -> tuple[int, bool]:
+def _largest_and_rising(indices: Array, starts: Array) -> tuple[np.uint64, bool]:
     if len(indices) == 0:
         return np.uint64(0), True
     # Counting over the flat array vectorises; a fall at the start of a row is then taken back.
