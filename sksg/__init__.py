@@ -3,5 +3,6 @@
 from sksg import schedules, solvers
 from sksg.estimators.classifier import SGClassifier
 from sksg.estimators.regressor import SGRegressor
+from sksg.plotting import plot_history
 
-__all__ = ["SGClassifier", "SGRegressor", "schedules", "solvers"]
+__all__ = ["SGClassifier", "SGRegressor", "plot_history", "schedules", "solvers"]

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sksg.history import History, Recorder
 from sksg.problem import Array, Average, Problem
 from sksg.schedules import Feedback
-from sksg.solvers.base import Epoch, Run, Solver
+from sksg.solvers.base import Epoch, Iteration, Run, Solver
 from sksg.stopping import Plateau, allowance, is_optimal
 
 _DIVERGED = 1e6  # An objective this many times its start ends the fit.
@@ -64,12 +64,16 @@ class Driver:
         run, control = self.run, self.control
         if not run.step_is_given:
             run.pace.eta0 = self.solver.first_step(self.problem, run) * run.pace.memory.get("caution", 1.0)
-        n_iter, verdict, objective = 0, None, math.inf
-        for n_iter, epoch in enumerate(self._safe_epochs(), 1):
-            objective = epoch.objective
-            watched = self._record(epoch)
+        n_iter, verdict, objective, watched = 0, None, math.inf, math.inf
+        for report in self._safe_epochs():
+            objective = report.objective
+            if isinstance(report, Iteration) or not self.solver.reports_iterations:
+                watched = self._record(report)
+            if isinstance(report, Iteration):
+                continue
+            n_iter += 1
             self._adjust_step(watched)
-            verdict = self._verdict(n_iter, epoch, watched)
+            verdict = self._verdict(n_iter, report, watched) if report.moved else None
             if verdict or n_iter == control.max_iter:
                 break
         if control.early_stopping and self._best[0] < math.inf:
@@ -79,7 +83,7 @@ class Driver:
             converged = self._conclude(objective, out_of_budget=not verdict and n_iter == control.max_iter)
         return Outcome(run.model(), n_iter, converged, self._recorder.history())
 
-    def _safe_epochs(self) -> Iterator[Epoch]:
+    def _safe_epochs(self) -> Iterator[Epoch | Iteration]:
         """Yield the solver's epochs. After one that blew up, restart with a smaller step, or raise."""
         run, pace = self.run, self.run.pace
         for _ in range(_MAX_CUTS):
@@ -139,10 +143,11 @@ class Driver:
         with self._recorder.off_the_books(timed=True):
             return self.problem.value(self._start) if self._start.any() else self.baseline
 
-    def _record(self, epoch: Epoch) -> float:
+    def _record(self, epoch: Epoch | Iteration) -> float:
         """Add the epoch to the history, and return the value that decides about plateaus."""
         objective, watched = epoch.objective, epoch.objective
         fields = {"step": epoch.step, "sample_size": epoch.sample_size}
+        fields |= epoch.details if isinstance(epoch, Iteration) else {}
         if self.control.exact_history or self.validation:
             with self._recorder.off_the_books():
                 model = self.run.model()
@@ -166,7 +171,7 @@ class Driver:
             return None
         allowed = allowance(control.tol, watched, self.baseline)
         level = self._plateau.note(watched, allowed) >= control.n_iter_no_change
-        if control.early_stopping or not self._has_optimum:
+        if control.early_stopping or not self.problem.loss.has_optimum:
             # A schedule that answers plateaus gets a few tries first.
             patient = pace.schedule.can_lower_noise(pace.memory)
             ended = self._plateau.length >= 3 * control.n_iter_no_change if patient else level
@@ -184,7 +189,7 @@ class Driver:
 
     def _conclude(self, objective: float, out_of_budget: bool) -> bool:
         """Judge a fit that ended without having converged yet. Warn or raise where it fell short."""
-        if not self._has_optimum:
+        if not self.problem.loss.has_optimum:
             return False
         # The epoch's own figure is free, and tells when the exact one is worth a pass.
         if objective > 0.99 * self.baseline and (end := self.problem.value(self.run.model())) > self.baseline:
@@ -206,11 +211,6 @@ class Driver:
                 "learning_rate='adaptive' or solver='auto', or raise tol."
             )
         return False
-
-    @property
-    def _has_optimum(self) -> bool:
-        """The perceptron's objective is least for the useless all-zero model."""
-        return self.problem.loss.name != "perceptron"
 
     def _is_optimal(self) -> bool:
         assert self.control.tol is not None

@@ -36,8 +36,8 @@ class Kernel:
     ----------
     function : function
         What to compile.
-    formula : function, optional
-        The formula that `function` closes over. A kernel over a formula from outside the package
+    *formulas : functions
+        The formulas that `function` closes over. A kernel over a formula from outside the package
         stays off the disk, where edits to that formula would go unnoticed.
     variant : int, optional
         The constant that `function` closes over.
@@ -46,11 +46,10 @@ class Kernel:
     dispatchers: ClassVar[list[Any]] = []
     """Numba's handles on all kernels, which keep the machine code alive."""
 
-    def __init__(
-        self, function: Callable[..., Any], formula: Callable[..., Any] | None = None, variant: int = 0
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], *formulas: Callable[..., Any], variant: int = 0) -> None:
         self._function = function
-        self._closure = f"{formula.__module__}.{formula.__qualname__}" if formula else f"sksg.{variant}"
+        self._closure = variant, [f"{formula.__module__}.{formula.__qualname__}" for formula in formulas]
+        self._cached = all(name.startswith("sksg.") for name in self._closure[1])
         self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -69,7 +68,7 @@ class Kernel:
         digest = hashlib.sha256(repr((_package_digest(), self._closure, key)).encode()).hexdigest()
         twin.__qualname__ = f"{source.__name__}_{digest[:20]}"
         try:
-            dispatcher = numba.njit(twin, cache=self._closure.startswith("sksg."), **_OPTIONS)
+            dispatcher = numba.njit(twin, cache=self._cached, **_OPTIONS)
         except RuntimeError:  # No cache folder is writable.
             dispatcher = numba.njit(twin, **_OPTIONS)
         self.dispatchers.append(dispatcher)

@@ -34,6 +34,23 @@ class Update(NamedTuple):
     """
     linear: bool = False
     """Whether the formula is just `w - step * g`, which a backend may exploit."""
+    n_states: int = 0
+    """How many of `a` and `b` the formula uses."""
+
+
+class Length(NamedTuple):
+    """How a step's size follows from its batch. It goes with an update that "decays".
+
+    `formula(last, offered, value, squared_norm, tried, trials, constants)` returns a size and
+    whether it is final. `last` is the previous size and `offered` the schedule's. `value` and
+    `squared_norm` are the batch's objective and `|g|^2`, with L2 and without L1. A size that is not
+    final is tried: the formula is called again, with the batch's objective there as `tried`.
+    """
+
+    formula: Callable[..., tuple[float, bool]]
+    constants: tuple[float, ...] = ()
+    searches: bool = False
+    """Whether the formula ever asks for a trial."""
 
 
 @dataclass
@@ -44,6 +61,8 @@ class Memory:
     b: Array | None = None
     t: int = 0
     travel: float = 0.0
+    length: float = 1.0
+    """The last size that a `Length` rule chose."""
 
 
 class Anchored(NamedTuple):
@@ -100,6 +119,7 @@ class Sweep(NamedTuple):
     average: Average | None = None
     boost: Array | None = None
     """Per row, the factor that undoes being visited more or less often than the others."""
+    length: Length | None = None
 
 
 class Swept(NamedTuple):
@@ -108,6 +128,10 @@ class Swept(NamedTuple):
     steps: int
     rows: int
     loss: float
+    norms: float = 0.0
+    """Under a `Length` rule, the sum of the steps' `|g|`."""
+    trial_rows: int = 0
+    """The row evaluations that its trials took."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -167,6 +191,10 @@ class Problem(ABC):
     @abstractmethod
     def loss_gradient_and_variance(self, x: Array, rows: Array | None) -> tuple[float, Array, float]:
         """Also return the sample variance of the rows' gradients, summed over the parameters."""
+
+    @abstractmethod
+    def hessian(self, x: Array, rows: Array | None = None) -> Callable[[Array], Array]:
+        """Return the function that multiplies a vector by the Hessian at `x`, L2 included."""
 
     @abstractmethod
     def baseline(self) -> float:

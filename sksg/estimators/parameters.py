@@ -9,7 +9,7 @@ from sksg import schedules
 from sksg.checks import check_choice, check_flag, check_number
 from sksg.formulas.losses import LOSSES, Loss
 from sksg.schedules import LineSearch, Schedule
-from sksg.solvers import Solver, auto, registry
+from sksg.solvers import SGD, Solver, auto, registry
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -125,7 +125,8 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
         check_choice("learning_rate", rule, ("auto", *schedules.BY_NAME))
         if rule == "auto":
             return None, eta0
-        schedule = schedules.BY_NAME[rule]()
+        on_batches = isinstance(p.solver, SGD) or p.solver in ("auto", "sgd")
+        schedule = schedules.BY_NAME["stochastic_armijo" if rule == "armijo" and on_batches else rule]()
     else:
         check_number("learning_rate", rule, "(0, inf)")
         if eta0 is not None:
@@ -136,6 +137,7 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
         return schedules.Constant(), float(rule)
     tol = 1e-3 if p.tol is None or isinstance(p.tol, str) else p.tol
     inherited = {"power_t": p.power_t, "alpha": p.alpha, "n_iter_no_change": p.n_iter_no_change, "tol": tol}
+    inherited["anneal"] = eta0 is None
     for name, value in inherited.items():
         if getattr(schedule, name, 0) is None:
             setattr(schedule, name, value)
@@ -155,10 +157,17 @@ def _check_combination(method: Method) -> None:
         refuse(f"learning_rate={schedule!r}", lambda s: isinstance(schedule, s.searches))
     if schedule or method.eta0:
         refuse("eta0 or learning_rate", lambda s: s.takes_step)
+    if schedule and not isinstance(schedule, schedules.Constant):
+        refuse(f"learning_rate={schedule!r}", lambda s: s.takes_schedule)
     if method.batch_size:
         refuse("batch_size", lambda s: s.takes_batches)
-    if not method.loss.smooth:
-        refuse(f"loss={method.loss.name!r}, which has a kink", lambda s: not s.needs_smooth_loss)
+    refuse(f"loss={method.loss.name!r}", lambda s: s.takes_loss(method.loss))
+    if method.l1:
+        refuse("an L1 penalty", lambda s: s.takes_l1)
+    if isinstance(schedule, LineSearch) and not method.loss.has_optimum:
+        raise ValueError(
+            f"No line search can lower loss={method.loss.name!r} from its start. Use learning_rate='auto'."
+        )
     if isinstance(schedule, schedules.Exact) and method.l1:
         raise ValueError("learning_rate='exact' cannot handle an L1 penalty. Use learning_rate='armijo'.")
 

@@ -170,8 +170,8 @@ class Training:
         return run, (solver_key, schedule_key)
 
     def _control(self, problem: Problem) -> Control:
-        p = self.parameters
-        tol = (1e-3 if self.method.solver.is_noisy(problem) else 1e-6) if isinstance(p.tol, str) else p.tol
+        p, solver = self.parameters, self.method.solver
+        tol = (1e-3 if solver.is_noisy(problem) else solver.tolerance) if isinstance(p.tol, str) else p.tol
         return Control(
             max_iter=1 if self.streaming else p.max_iter,
             tol=None if self.streaming else tol,

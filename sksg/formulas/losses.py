@@ -91,11 +91,14 @@ def poisson(z: float, y: float) -> Pair:
 
 @register_jitable
 def softmax(z: np.ndarray, label: int) -> float:
-    """Return the multinomial log loss, and overwrite the scores `z` with their slopes."""
+    """Return the multinomial log loss, and overwrite the scores `z` with their slopes.
+
+    For the label -1, the slopes are the probabilities.
+    """
     top = z[0]
     for k in range(1, len(z)):
         top = z[k] if z[k] > top else top
-    value = top - z[label]
+    value = top - z[max(label, 0)]
     total = top - top
     for k in range(len(z)):
         z[k] = exp(z[k] - top)
@@ -151,6 +154,25 @@ def pointwise(code: int, z: float, y: float, parameter: float) -> Pair:
     return z * y, y  # LINEAR: its slope is whatever is passed as the target.
 
 
+@register_jitable
+def second_derivative(code: int, z: float, y: float, parameter: float) -> float:
+    """Return the derivative of `pointwise`'s slope. It is 0 for a loss with a kink."""
+    if code in (LOG_LOSS, SIGMOID_SQUARED):
+        tail = exp(-math.fabs(z))
+        spread = tail / ((1 + tail) * (1 + tail))
+        miss = (tail if y * z > 0 else 1.0) / (1 + tail)
+        return spread if code == LOG_LOSS else 2 * spread * miss * (2 - 3 * miss)
+    if code == POISSON:
+        return exp(z)
+    error = math.fabs(z - y)
+    if code == SQUARED_ERROR or (code == HUBER and error <= parameter):
+        return 1.0
+    if code == SQUARED_EPSILON_INSENSITIVE:
+        return 2.0 if error >= parameter else 0.0
+    curved = code == SQUARED_HINGE or (code == MODIFIED_HUBER and y * z >= -1)
+    return 2.0 if curved and y * z < 1 else 0.0
+
+
 class Loss(NamedTuple):
     """What solvers and backends know about a loss."""
 
@@ -161,6 +183,8 @@ class Loss(NamedTuple):
     smooth: bool = True
     parameter: str | float = 0.0
     """The formula's third argument, or the estimator parameter that gives it."""
+    has_optimum: bool = True
+    """False where the objective is least for the useless all-zero model."""
 
 
 MULTINOMIAL = Loss("log_loss", SOFTMAX, 0.5)
@@ -171,7 +195,7 @@ LOSSES = {
         Loss("hinge", HINGE, 1.0, smooth=False, parameter=1.0),
         Loss("squared_hinge", SQUARED_HINGE, 2.0),
         Loss("modified_huber", MODIFIED_HUBER, 2.0),
-        Loss("perceptron", HINGE, 1.0, smooth=False),
+        Loss("perceptron", HINGE, 1.0, smooth=False, has_optimum=False),
         Loss("sigmoid_squared", SIGMOID_SQUARED, 0.155),
         Loss("squared_error", SQUARED_ERROR, 1.0),
         Loss("huber", HUBER, 1.0, parameter="epsilon"),

@@ -1,5 +1,6 @@
 """Step-size rules, for `learning_rate`. Each also has a name that stands for its default settings."""
 
+from sksg.schedules.backtracking import StochasticArmijo
 from sksg.schedules.base import Feedback, Schedule
 from sksg.schedules.fixed import Constant, Exponential, InvScaling, Optimal
 from sksg.schedules.reactive import Adaptive, Annealed, BoldDriver
@@ -14,6 +15,7 @@ BY_NAME: dict[str, type[Schedule]] = {
     "bold_driver": BoldDriver,
     "annealed": Annealed,
     "armijo": Armijo,
+    "stochastic_armijo": StochasticArmijo,
     "exact": Exact,
 }
 
@@ -30,4 +32,5 @@ __all__ = [
     "LineSearch",
     "Optimal",
     "Schedule",
+    "StochasticArmijo",
 ]

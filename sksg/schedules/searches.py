@@ -26,7 +26,7 @@ class Point(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class LineSearch(Schedule):
-    """A rule that picks each step of `gd` from the objective itself, starting from `eta0`."""
+    """A rule that picks each step from the objective itself, starting from `eta0`."""
 
     def search(
         self, problem: Problem, here: Point, eta0: float, memory: dict[str, Any]

@@ -63,5 +63,5 @@ class AdaGrad(SweepSolver):
         return 2 * problem.parameter_scale()
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
-        update = Update(adagrad_step, (self.epsilon,), idle="rests")
-        return self.sweeps(problem, run, update, n_states=1)
+        update = Update(adagrad_step, (self.epsilon,), idle="rests", n_states=1)
+        return self.sweeps(problem, run, update)

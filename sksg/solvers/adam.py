@@ -64,5 +64,5 @@ class Adam(SweepSolver):
         return 0.2 * problem.parameter_scale()
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
-        update = Update(adam_step, (self.beta_1, self.beta_2, self.epsilon))
-        return self.sweeps(problem, run, update, n_states=2)
+        update = Update(adam_step, (self.beta_1, self.beta_2, self.epsilon), n_states=2)
+        return self.sweeps(problem, run, update)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sksg.formulas.losses import Loss
 from sksg.problem import Array, Average, Problem
 from sksg.sampling import Sampler
 from sksg.schedules import Annealed, Constant, LineSearch, Schedule
@@ -22,6 +23,17 @@ class Epoch(NamedTuple):
     sample_size: int
     gap: float | None = None
     """The solver's own estimate of how far the objective is above the optimum, if it has one."""
+    moved: bool = True
+    """False for an epoch of rejected steps, which says nothing about a plateau."""
+
+
+class Iteration(NamedTuple):
+    """An entry for the history, from a solver that `reports_iterations`."""
+
+    objective: float
+    step: float
+    sample_size: int
+    details: dict[str, float]
 
 
 @dataclass
@@ -79,8 +91,17 @@ class Solver(BaseEstimator):
     searches: ClassVar[tuple[type[LineSearch], ...]] = ()
     """The line searches that it can use."""
     takes_step: ClassVar[bool] = True
+    takes_schedule: ClassVar[bool] = True
     takes_batches: ClassVar[bool] = True
-    needs_smooth_loss: ClassVar[bool] = False
+    takes_l1: ClassVar[bool] = True
+    reports_iterations: ClassVar[bool] = False
+    """Whether its history comes from the `Iteration`s that it yields between epochs."""
+    tolerance: ClassVar[float] = 1e-6
+    """What `tol="auto"` stands for, unless it is noisy."""
+
+    @classmethod
+    def takes_loss(cls, loss: Loss) -> bool:
+        return True
 
     def check(self) -> None:
         """Raise ValueError if a parameter is invalid."""
@@ -100,7 +121,7 @@ class Solver(BaseEstimator):
         """Return what `eta0="auto"` stands for."""
         return inverse(problem.smoothness() + problem.l2)
 
-    def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
+    def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch | Iteration]:
         """Improve `run.x`, yielding after each epoch. Return if no progress is possible.
 
         The caller may stop after any yield, so `run` must be up to date by then.

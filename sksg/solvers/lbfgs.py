@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sksg.checks import check_number
+from sksg.formulas.losses import Loss
 from sksg.problem import Array, Problem
 from sksg.schedules import Constant, Schedule
 from sksg.schedules.searches import Point
@@ -30,8 +31,12 @@ class LBFGS(Solver):
     n_pairs: int = 10
 
     takes_step = False
+    takes_schedule = False
     takes_batches = False
-    needs_smooth_loss = True
+
+    @classmethod
+    def takes_loss(cls, loss: Loss) -> bool:
+        return loss.smooth
 
     def check(self) -> None:
         check_number("n_pairs", self.n_pairs, "[1, inf)", integer=True)

@@ -8,6 +8,7 @@ from numba.extending import register_jitable
 from sksg.checks import check_flag, check_number
 from sksg.formulas.penalties import cumulative_threshold
 from sksg.problem import Problem, Update
+from sksg.schedules import StochasticArmijo
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, Triple, plain_step
@@ -49,6 +50,13 @@ def momentum_step(
     return w, applied, v
 
 
+def gradient_update(problem: Problem) -> Update:
+    """Return the update that steps along the gradient, then pays any cumulative L1 penalty."""
+    if problem.l1:
+        return Update(l1_step, idle="decays", n_states=1)
+    return Update(plain_step, idle="decays", linear=True)
+
+
 @register("sgd")
 @dataclass(eq=False, repr=False, kw_only=True)
 class SGD(SweepSolver):
@@ -70,23 +78,34 @@ class SGD(SweepSolver):
     nesterov: bool = False
 
     noisy = True
+    searches = (StochasticArmijo,)
 
     def check(self) -> None:
         super().check()
         check_number("momentum", self.momentum, "[0, 1)")
         check_flag("nesterov", self.nesterov)
 
+    def batch_size(self, problem: Problem, run: Run) -> int:
+        if isinstance(run.pace.schedule, StochasticArmijo):
+            return min(run.batch_size or 64, problem.n_rows)
+        return super().batch_size(problem, run)
+
     def automatic_batch(self, problem: Problem) -> int:
         return problem.amortising_batch() if self.momentum else 1
 
     def first_step(self, problem: Problem, run: Run) -> float:
-        return (1 - self.momentum) * inverse(self.smoothness(problem, run))
+        boldness = 10 if isinstance(run.pace.schedule, StochasticArmijo) else 1 - self.momentum
+        return boldness * inverse(self.smoothness(problem, run))
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
+        schedule = run.pace.schedule
+        if isinstance(schedule, StochasticArmijo):
+            if self.momentum:
+                raise ValueError("learning_rate='armijo' searches along the gradient. Set momentum=0.")
+            length = schedule.length(self.batch_size(problem, run) / problem.n_rows)
+            return self.sweeps(problem, run, gradient_update(problem), length=length)
         if self.momentum:
-            update, n_states = Update(momentum_step, (self.momentum, self.nesterov)), 2
-        elif problem.l1:
-            update, n_states = Update(l1_step, idle="decays"), 1
-        else:
-            update, n_states = Update(plain_step, idle="decays", linear=True), 0
-        return self.sweeps(problem, run, update, n_states=n_states)
+            return self.sweeps(
+                problem, run, Update(momentum_step, (self.momentum, self.nesterov), n_states=2)
+            )
+        return self.sweeps(problem, run, gradient_update(problem))

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 from sksg.checks import check_flag
 from sksg.formulas.penalties import soft_threshold
-from sksg.problem import Array, Estimate, Memory, Problem, Sweep, Update
+from sksg.problem import Array, Estimate, Length, Memory, Problem, Sweep, Update
 from sksg.sampling import Sampler
 from sksg.solvers.base import Epoch, Run, Solver
 
@@ -119,26 +119,30 @@ class SweepSolver(Solver):
         update: Update,
         estimate: Estimate = None,
         *,
-        n_states: int = 0,
+        length: Length | None = None,
         n_steps: int | None = None,
     ) -> Iterator[Epoch]:
-        """Yield epochs of `n_steps` steps, or of one pass. The update keeps 0 to 2 numbers per parameter."""
+        """Yield epochs of `n_steps` steps, or of one pass."""
         size, pool, state, pace = self.batch_size(problem, run), self._pool(problem, run), run.state, run.pace
         count = len(pool.rows) if n_steps is None else n_steps * size
         while not count:
             yield Epoch(problem.value(run.x), float(pace.peek(1, size)[0]), size)
-        state.update({name: problem.zeros() for name in "ab"[:n_states] if name not in state})
+        state.update({name: problem.zeros() for name in "ab"[: update.n_states] if name not in state})
         memory = Memory(state.get("a"), state.get("b"), state.get("t", 0), state.get("travel", 0.0))
-        sweep = problem.sweeper(Sweep(run.x, update, memory, size, estimate, run.average, pool.boost))
+        memory.length = pace.memory.get("length", pace.eta0)
+        sweep = problem.sweeper(Sweep(run.x, update, memory, size, estimate, run.average, pool.boost, length))
         while True:
             steps = pace.peek(-(-count // size), size)
             if run.average:
                 run.average.skip = max(0, (run.average_from - run.rows_seen - 1) // size)
-            swept = sweep(self._order(run, pool.rows, count), steps)
+            swept = sweep(self.order(run, pool.rows, count), steps)
             state["t"], state["travel"] = memory.t, memory.travel
             pace.t += swept.steps
             run.rows_seen += swept.rows
-            yield Epoch(swept.loss + problem.penalty(run.x), steps.item(0), size)
+            step = steps.item(0)
+            if length and length.searches:
+                step = pace.memory["length"] = memory.length
+            yield Epoch(swept.loss + problem.penalty(run.x), step, size)
 
     def _pool(self, problem: Problem, run: Run) -> Pool:
         if "pool" not in run.scratch:
@@ -146,14 +150,14 @@ class SweepSolver(Solver):
             run.scratch["pool"] = published if run.step_is_given else balanced_pool(problem)
         return run.scratch["pool"]
 
-    def _order(self, run: Run, rows: Array, count: int) -> Array:
-        """Return `count` of the pool's rows, in the order of their visits."""
+    def order(self, run: Run, rows: Array, count: int) -> Array:
+        """Return `count` of these rows, in the order of their visits."""
         if self.replace:
             return rows[run.sampler.with_replacement(len(rows), count)]
         if count == len(rows):
             return run.sampler.shuffled(rows) if run.shuffle else rows
         n_laps, rest = divmod(count, len(rows))
-        laps = [self._order(run, rows, len(rows)) for _ in range(n_laps)]
+        laps = [self.order(run, rows, len(rows)) for _ in range(n_laps)]
         return np.concatenate(
             [*laps, rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest]]
         )

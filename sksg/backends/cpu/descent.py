@@ -70,7 +70,7 @@ def scaled_sweep(loss_code: int) -> Kernel:
         for s in range(start, end):
             i, row = _next_row(data, setup, order, s)
             score(row, data.shape, x, scale, slopes)
-            loss += loss_and_slopes(data, i, slopes)
+            loss += loss_and_slopes(data, i, slopes) * or_one(setup.boosts, i)
             size = sizes[uint64(s if len(sizes) > 1 else 0)]
             scale *= 1 - size * setup.l2
             if not 1e-100 < abs(scale) < 1e100:
@@ -129,7 +129,7 @@ def overlapped_sweep(loss_code: int) -> Kernel:
             # `intercept` also lacks the pending move, which keeps the wait to one multiply-add.
             slopes[0] = _late_sum(early + intercept, pending.move, shared + data.bias)
             intercept += pending.move * data.bias
-            loss += loss_and_slopes(data, i, slopes)
+            loss += loss_and_slopes(data, i, slopes) * or_one(setup.boosts, i)
             news = slopes[0] - get(setup.table, i, 0.0)
             put(setup.table, i, slopes[0])
             size = sizes[uint64(s if len(sizes) > 1 else 0)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu import passes
+from sksg.backends.cpu import bending, passes
 from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer, row_size
 from sksg.backends.cpu.stepping import Rule
@@ -110,6 +110,29 @@ class LinearProblem(Problem):
         count = self.n_rows if rows is None else len(rows)
         return loss, gradient, max(0.0, mean_square - gradient @ gradient) * count / max(1, count - 1)
 
+    def hessian(self, x: Array, rows: Array | None = None) -> Callable[[Array], Array]:
+        order = self._order if rows is None else self._physical(rows)
+        bends = np.empty((len(order), self._outputs))
+        self._evaluate(self._data, x, rows, with_gradient=False, scores=bends.ravel())
+        bending.bends_from_scores(self._data, order, bends, bends)
+        bends /= len(order)
+
+        def product(vector: Array) -> Array:
+            vector = np.ascontiguousarray(vector, np.float64).reshape(self.n_parameters)
+
+            def task(pieces: Pieces) -> Array:
+                buffer, scratch, out = self._buffer(), np.empty(self._outputs), self.zeros()
+                for start, end in pieces:
+                    part = slice(start, end)
+                    bending.add_product(self._data, buffer, order[part], bends[part], vector, scratch, out)
+                return out
+
+            self.evaluations += len(order)
+            first, *others = share_out(task, len(order), self._row_work, self._n_jobs)
+            return self.add_l2(sum(others, first), vector)
+
+        return product
+
     def baseline(self) -> float:
         # At zero every class has the same loss, so one row tells.
         alike = self.loss.name in losses.MARGIN_LOSSES
@@ -153,7 +176,9 @@ class LinearProblem(Problem):
         return Table(entries.copy(), self._evaluate(given, x, None)[1])
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
-        x, _, memory, size, estimate, average, boost = sweep
+        x, update, memory, size, estimate, average, boost, length = sweep
+        if length and (estimate or update.idle != "decays"):
+            raise ValueError("A Length rule needs plain gradients, and an update that decays.")
         for vector in (x, memory.a, memory.b, estimate and estimate.mean, average.total if average else None):
             if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
                 raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
@@ -165,7 +190,7 @@ class LinearProblem(Problem):
             if not len(order) or len(steps) not in (1, -(-len(order) // size)):
                 raise ValueError("A sweep needs rows, and one step size per batch or one for all.")
             swept = run(self._physical(order), np.ascontiguousarray(steps, np.float64))
-            self.evaluations += cost * swept.rows
+            self.evaluations += cost * swept.rows + swept.trial_rows
             return swept
 
         return checked
@@ -191,6 +216,7 @@ class LinearProblem(Problem):
         with_gradient: bool = True,
         table: Array = _EMPTY,
         norms: Array = _EMPTY,
+        scores: Array = _EMPTY,
     ) -> tuple[float, Array, float]:
         """Return the means over `rows` of the loss, the gradient and the gradient's squared norm."""
         order = self._order if rows is None else self._physical(rows)
@@ -201,7 +227,8 @@ class LinearProblem(Problem):
             gradient = aligned_zeros(len(x)) if with_gradient else _EMPTY
             loss = squares = 0.0
             for start, end in pieces:
-                sums = passes.evaluate(data, buffer, order[start:end], x, block, gradient, table, norms)
+                part, out = order[start:end], scores[start * self._outputs : end * self._outputs]
+                sums = passes.evaluate(data, buffer, part, x, block, gradient, table, norms, out)
                 loss, squares = loss + sums[0], squares + sums[1]
             return loss, gradient, squares
 

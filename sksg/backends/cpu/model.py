@@ -62,28 +62,31 @@ def score(row: Row, shape: Shape, x: Array, scale: float, out: Array) -> None:
 
 
 @register_jitable
+def target(data: Data, i: int, k: int) -> float:
+    """Return row `i`'s target for output `k`. A class number stands for one class against the rest."""
+    if present(data.shape.outputs) and data.targets.shape[1] == 1:
+        return 1.0 if get(data.targets, i, 0.0) == k else -1.0
+    return get(data.targets, i * n_outputs(data.shape) + k, 0.0)
+
+
+@register_jitable
 def loss_and_slopes(data: Data, i: int, scores: Array) -> float:
     """Return row `i`'s weighted loss, and overwrite its `scores` with the weighted slopes."""
     weight, outputs = or_one(data.weights, i), n_outputs(data.shape)
-    several = present(data.shape.outputs)
-    if several and data.loss == SOFTMAX:
+    if present(data.shape.outputs) and data.loss == SOFTMAX:
         loss = softmax(scores, int(get(data.targets, i, 0.0)))
         for k in range(outputs):
             scores[k] *= weight
         return weight * loss
     loss = 0.0
     for k in range(outputs):
-        if several and data.targets.shape[1] == 1:
-            target = 1.0 if get(data.targets, i, 0.0) == k else -1.0
-        else:
-            target = get(data.targets, i * outputs + k, 0.0)
-        value, slope = pointwise(data.loss, scores[k], target, data.loss_parameters[k])
+        value, slope = pointwise(data.loss, scores[k], target(data, i, k), data.loss_parameters[k])
         scores[k] = weight * slope
         loss += value
     return weight * loss
 
 
 @register_jitable
-def add_to_intercepts(data: Data, slopes: Array, target: Array) -> None:
+def add_to_intercepts(data: Data, slopes: Array, out: Array) -> None:
     for k in range(n_outputs(data.shape)):
-        target[uint64(first_intercept(data.shape) + k)] += data.bias * slopes[k]
+        out[uint64(first_intercept(data.shape) + k)] += data.bias * slopes[k]

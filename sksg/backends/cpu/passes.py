@@ -22,12 +22,14 @@ def evaluate(
     gradient: Array,
     table: Array,
     norms: Array,
+    scores: Array,
 ) -> tuple[float, float]:
     """Return the sum of the losses, and of the squared norms of the gradients, of the rows in `order`.
 
-    Adds their gradients to `gradient` and stores their slopes in `table`. Either may be empty, and
-    so may `norms`, the rows' squared norms, when the second sum is not wanted. `block` holds the
-    scores, then the slopes, of a few rows at a time.
+    Adds their gradients to `gradient` and stores their slopes in `table`. Stores their scores in
+    `scores`, in the order of their visits. Each may be empty, and so may `norms`, the rows' squared
+    norms, when the second sum is not wanted. `block` holds the scores, then the slopes, of a few
+    rows at a time.
     """
     outputs, loss, squares = n_outputs(data.shape), 0.0, 0.0
     for first in range(0, len(order), len(block)):
@@ -35,6 +37,8 @@ def evaluate(
         for r in range(count):
             prefetch_ahead(data, order, first + r)
             score(load(data.rows, get(order, first + r, 0), buffer), data.shape, x, 1.0, block[r])
+        for p in range(count * outputs if len(scores) else 0):
+            put(scores, first * outputs + p, get(block, p, 0.0))
         loss += _losses_and_slopes(data, order[first : first + count], block)
         for r in range(count if len(gradient) else 0):
             i, slopes = get(order, first + r, 0), block[r]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu import descent, sweeps
+from sksg.backends.cpu import descent, lengths, sweeps
 from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import aligned_zeros, row_buffer
 from sksg.backends.cpu.stepping import Rule, State
@@ -18,7 +18,7 @@ def sweeper(
     data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float, rarity: Callable[[], Array]
 ) -> Callable[[Array, Array], Swept]:
     """Choose the kernel. `rarity` is called only if a sparse step needs it."""
-    if sweep.update.linear and sweep.batch_size == 1 and not sweep.average:
+    if sweep.update.linear and sweep.batch_size == 1 and not (sweep.average or sweep.length):
         overlaps = data.rows.columns is None and data.shape.outputs is None
         if overlaps and isinstance(sweep.estimate, Table | None):
             return _LinearSweeper(descent.overlapped_sweep(data.loss), data, sweep, boosts, rule, row_work)
@@ -92,17 +92,21 @@ class _GeneralSweeper:
         self._space: Any = sweeps.Scratch(
             row_buffer(data.rows, width, outputs), np.zeros(outputs), np.zeros(outputs)
         )
-        if size == 1 and (lazy or not sparse):
+        self._gauge, length = None, sweep.length
+        if length:
+            line = np.empty((size, 2, outputs)) if length.searches else None
+            self._gauge = lengths.Gauge(tuple(map(float, length.constants)), np.zeros(5), line)
+        if size == 1 and (lazy or not sparse) and not length:
             self._source = sweeps.row_sweep(update.formula)
         else:
-            self._source = sweeps.batch_sweep(update.formula)
+            self._source = sweeps.batch_sweep(update.formula, length and length.formula)
             batch = sweeps.Batch(
                 aligned_zeros(len(sweep.x)),
                 fresh=np.empty(size * outputs) if isinstance(estimate, Table) else None,
                 touched=np.empty(width + 1, np.int64) if lazy else None,
                 shares=np.zeros(width) if lazy else None,
             )
-            self._space = self._space, batch
+            self._space = self._space, batch, self._gauge
         self._length = piece_length(size * row_work + (0 if lazy else len(sweep.x)))
         self._kernel: Any = None
 
@@ -114,11 +118,19 @@ class _GeneralSweeper:
         if self._kernel is None:
             self._kernel = self._source.bound(*fixed, clock, 0, 0)
         n_steps, taken, loss, over = -(-len(order) // size), 0, 0.0, False
+        tally = self._gauge.tally if self._gauge else np.zeros(5)
+        if self._gauge:
+            weights = self._sweep.x[: -(self._data.shape.outputs or 1)]
+            tally[:] = 0
+            tally[lengths.SQUARED_WEIGHTS], tally[lengths.LAST_LENGTH] = weights @ weights, memory.length
         while not over:
             taken, part, over, clock = self._kernel(*fixed, clock, taken, min(taken + self._length, n_steps))
             loss += part
         memory.t, memory.travel = clock[:2]
+        memory.length = tally.item(lengths.LAST_LENGTH)
         if average:
             average.note(taken)
         rows = min(taken * size, len(order))
-        return Swept(taken, rows, loss / rows)
+        return Swept(
+            taken, rows, loss / rows, tally.item(lengths.SUM_OF_NORMS), int(tally[lengths.TRIAL_ROWS])
+        )

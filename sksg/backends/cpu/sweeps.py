@@ -8,6 +8,7 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, per_output, present, put
+from sksg.backends.cpu.lengths import choose_length, note_step
 from sksg.backends.cpu.model import Data, add_to_intercepts, first_intercept, or_one
 from sksg.backends.cpu.rows import Row, column, load
 from sksg.backends.cpu.stepping import (
@@ -107,7 +108,7 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
             look_ahead(data, state, route.boosts, route.order, s)
             i = int(route.order[uint64(s)])
             row = load(data.rows, i, scratch.row)
-            loss += visit(data, state, row, i, clock.scale, slopes, other)
+            loss += visit(data, state, row, i, clock.scale, slopes, other) * or_one(route.boosts, i)
             size = _size(route, s)
             clock = open_step(data, state, rule, clock, size)
             step = Step(formula, state, rule, clock, size, or_one(route.boosts, i))
@@ -174,34 +175,37 @@ def _enter_in_table(
 
 
 @cache
-def batch_sweep(formula: Callable[..., Any]) -> Kernel:
+def batch_sweep(formula: Callable[..., Any], length: Callable[..., Any] | None) -> Kernel:
     """Return the kernel that takes steps `start` to `end` of a route, one mini-batch each."""
 
     def sweep_batches(
         data: Data, state: State, rule: Rule, route: Route, space: Any, now: Any, start: int, end: int
     ) -> Progress:
-        scratch, batch = space
+        scratch, batch, gauge = space
         slopes, outputs = scratch.slopes, n_outputs(data.shape)
         clock, loss, spent, s = Clock(*now), 0.0, False, start
         while s < end and not spent:
             first = s * route.batch_size
             rows = route.order[first : first + route.batch_size]
-            n_touched = 0
+            n_touched, batch_loss = 0, 0.0
             for r in range(len(rows)):
                 look_ahead(data, state, route.boosts, route.order, first + r)
                 i = int(rows[r])
                 row = load(data.rows, i, scratch.row)
-                loss += visit(data, state, row, i, clock.scale, slopes, scratch.other)
                 share = or_one(route.boosts, i) / len(rows)
+                batch_loss += share * visit(data, state, row, i, clock.scale, slopes, scratch.other)
                 for k in range(outputs):
                     put(batch.fresh, r * outputs + k, scratch.other[k])
                     slopes[k] *= share
                 add_row(row, data.shape, slopes, batch.gradient)
                 add_to_intercepts(data, slopes, batch.gradient)
                 n_touched = _note_features(row, share, batch.touched, batch.shares, n_touched)
-            size = _size(route, s)
+            loss += batch_loss * len(rows)
+            context = data, state.x, clock.scale, rule.l2, rows, route.boosts, scratch, batch, n_touched
+            size = choose_length(gauge, length, _size(route, s), batch_loss, context)
             clock = open_step(data, state, rule, clock, size)
             moved = _step_batch(data, batch, n_touched, Step(formula, state, rule, clock, size, 1.0))
+            note_step(gauge, size, clock.scale, context)
             _enter_in_table(state.table, state.mean, data, rule, rows, batch.fresh, scratch)
             clock, spent = close_step(rule, clock, size, moved)
             s += 1
@@ -210,4 +214,4 @@ def batch_sweep(formula: Callable[..., Any]) -> Kernel:
             settle(data, Step(formula, state, rule, clock, _size(route, s - 1), 1.0), s)
         return s, loss, over, clock[:]
 
-    return Kernel(sweep_batches, formula)
+    return Kernel(sweep_batches, formula, *([length] if length else []))
