@@ -1,35 +1,22 @@
-"""The one loop that runs a solver: its budget, its safety, its history and its stop."""
+"""The one loop that runs a solver: its budget, its safety and its history."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from sksg.history import History, Recorder
 from sksg.problem import Array, Average, Problem
 from sksg.schedules import Feedback
 from sksg.solvers.base import Epoch, Iteration, Run, Solver
-from sksg.stopping import Plateau, allowance, is_optimal
+from sksg.stopping import Control, Judge, Verdict, warn
 
 _DIVERGED = 1e6  # An objective this many times its start ends the fit.
 _UNSAFE = 1e2  # An automatic step is cut long before that.
 _MAX_CUTS = 25
-
-
-class Control(NamedTuple):
-    """How long to run, and what to record."""
-
-    max_iter: int
-    tol: float | None
-    n_iter_no_change: int
-    early_stopping: bool = False
-    exact_history: bool = False
-    verbose: bool = False
 
 
 class Outcome(NamedTuple):
@@ -54,8 +41,10 @@ class Driver:
     def drive(self) -> Outcome:
         self._recorder = Recorder(self.problem, self.control.verbose)
         self._start = self.run.x.copy()
-        self._plateau, self._next_challenge = Plateau(), 0
+        self._judge = Judge(self.problem, self.solver, self.run, self.control, self.baseline, self._recorder)
         self._best = math.inf, self._start
+        if self.control.early_stopping and self.validation and self._start.any():
+            self._best = self.validation.mean_loss(self.run.model()), self.run.model().copy()
         # Overflow is detected from the objective and reported with its cause.
         with np.errstate(all="ignore"):
             return self._loop()
@@ -63,7 +52,7 @@ class Driver:
     def _loop(self) -> Outcome:
         run, control = self.run, self.control
         if not run.step_is_given:
-            run.pace.eta0 = self.solver.first_step(self.problem, run) * run.pace.memory.get("caution", 1.0)
+            run.pace.derive(self.solver.first_step(self.problem, run))
         n_iter, verdict, objective, watched = 0, None, math.inf, math.inf
         for report in self._safe_epochs():
             objective = report.objective
@@ -73,14 +62,14 @@ class Driver:
                 continue
             n_iter += 1
             self._adjust_step(watched)
-            verdict = self._verdict(n_iter, report, watched) if report.moved else None
+            verdict = self._judge.verdict(n_iter, report, watched) if report.moved else None
             if verdict or n_iter == control.max_iter:
                 break
         if control.early_stopping and self._best[0] < math.inf:
             run.x[:], run.average = self._best[1], None
-        converged = verdict == "converged"
-        if not converged and not run.streaming:
-            converged = self._conclude(objective, out_of_budget=not verdict and n_iter == control.max_iter)
+        converged = verdict is Verdict.CONVERGED
+        if not converged and not self._ended_worse(objective):
+            converged = self._judge.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
         return Outcome(run.model(), n_iter, converged, self._recorder.history())
 
     def _safe_epochs(self) -> Iterator[Epoch | Iteration]:
@@ -115,27 +104,41 @@ class Driver:
         return objective > limit * self.baseline and objective > limit * self._start_value
 
     def _restart(self, x: Array) -> None:
-        run, memory = self.run, self.run.pace.memory
+        run = self.run
         run.x[:] = x
         run.state.clear()
         run.cache.clear()
         run.average = run.average and Average(self.problem.zeros())
         if run.pace.schedule.restores:
-            memory["factor"] /= 2
+            run.pace.schedule.after_overflow(run.pace.memory)
         else:
-            caution = memory.get("caution", 1.0) / 4
-            memory.clear()
-            memory.update(factor=1.0, caution=caution)
-            run.pace.eta0 /= 4
-            self._plateau = Plateau()
+            run.pace.back_off()
+            self._judge.start_over()
+
+    def _ended_worse(self, objective: float) -> bool:
+        """Warn or raise if the model is worse than both its start and the all-zero model."""
+        if not self.problem.loss.has_optimum or (self.run.streaming and not self.run.step_is_given):
+            return False
+        # The epoch's own figure is free, and tells when the exact one is worth a pass. A chunk's is noisy.
+        margin = 2.0 if self.run.streaming else 1 + 1e-9
+        if objective <= 0.99 * margin * self.baseline:
+            return False
+        with self._recorder.off_the_books(timed=True):
+            end = self.problem.value(self.run.model())
+        if end <= margin * self.baseline or end <= margin * self._start_value:
+            return False
+        if not math.isfinite(end) or end > _DIVERGED * max(self.baseline, self._start_value) > 0:
+            raise self._divergence()
+        warn("The fit ended worse than it started. Lower eta0, or use solver='auto'.")
+        return True
 
     def _divergence(self) -> ValueError:
-        if self.run.step_is_given:
+        if not math.isfinite(self._start_value):
+            advice = "the objective overflows at the starting coefficients. Start nearer to zero."
+        elif self.run.step_is_given:
             advice = f"eta0={self.run.pace.eta0:g} is too large for this data. Lower it, or use eta0='auto'."
         else:
-            advice = (
-                "no eta0 that was tried kept the objective finite. Use standardize=True, and check the start."
-            )
+            advice = "no eta0 that was tried kept the objective finite. Use standardize=True."
         return ValueError(f"The fit diverged: {advice}")
 
     @cached_property
@@ -163,60 +166,3 @@ class Driver:
     def _adjust_step(self, watched: float) -> None:
         run = self.run
         run.pace.schedule.after_epoch(run.pace.memory, Feedback(self.problem, run.x, watched, run.streaming))
-
-    def _verdict(self, n_iter: int, epoch: Epoch, watched: float) -> str | None:
-        """Return why the fit should stop here, or None."""
-        control, pace = self.control, self.run.pace
-        if control.tol is None:
-            return None
-        allowed = allowance(control.tol, watched, self.baseline)
-        level = self._plateau.note(watched, allowed) >= control.n_iter_no_change
-        if control.early_stopping or not self.problem.loss.has_optimum:
-            # A schedule that answers plateaus gets a few tries first.
-            patient = pace.schedule.can_lower_noise(pace.memory)
-            ended = self._plateau.length >= 3 * control.n_iter_no_change if patient else level
-            return "stalled" if ended else None
-        if epoch.gap is not None:
-            return "converged" if epoch.gap <= allowed else None
-        if not level:
-            return None
-        if self.solver.is_noisy(self.problem) and not pace.schedule.can_lower_noise(pace.memory):
-            return "stalled"
-        if n_iter < self._next_challenge:
-            return None
-        self._next_challenge = n_iter + max(control.n_iter_no_change, n_iter // 4)
-        return "converged" if self._is_optimal() else None
-
-    def _conclude(self, objective: float, out_of_budget: bool) -> bool:
-        """Judge a fit that ended without having converged yet. Warn or raise where it fell short."""
-        if not self.problem.loss.has_optimum:
-            return False
-        # The epoch's own figure is free, and tells when the exact one is worth a pass.
-        if objective > 0.99 * self.baseline and (end := self.problem.value(self.run.model())) > self.baseline:
-            start = max(self.baseline, self._start_value)
-            if not math.isfinite(end) or (start and end > _DIVERGED * start):
-                raise self._divergence()
-            if end > start * (1 + 1e-9):
-                self._warn("The fit ended worse than it started. Lower eta0, or use solver='auto'.")
-                return False
-        if self.control.tol is None or self.control.early_stopping:
-            return False
-        if self._is_optimal():
-            return True
-        if out_of_budget:
-            self._warn("max_iter was reached before the optimum. Raise max_iter or tol, or set tol=None.")
-        else:
-            self._warn(
-                "The objective stopped falling more than tol above the optimum. Try another eta0, "
-                "learning_rate='adaptive' or solver='auto', or raise tol."
-            )
-        return False
-
-    def _is_optimal(self) -> bool:
-        assert self.control.tol is not None
-        with self._recorder.off_the_books(timed=True):
-            return is_optimal(self.problem, self.run.model(), self.control.tol, self.baseline)
-
-    @staticmethod
-    def _warn(message: str) -> None:
-        warnings.warn(message, ConvergenceWarning, stacklevel=8)

@@ -18,26 +18,26 @@ class Moments(NamedTuple):
 
     weight: float
     nonzero: Array
-    """The weight of the rows where the column is not zero."""
+    """The share of that weight in rows where the column is not zero."""
     mean: Array
-    scatter: Array
-    """The weighted sum of squared distances from the mean."""
+    variance: Array
     peak: Array
     """The largest magnitude."""
 
     def merged(self, other: "Moments") -> "Moments":
         weight, gap = self.weight + other.weight, other.mean - self.mean
+        old, new = self.weight / weight, other.weight / weight
         return Moments(
             weight,
-            self.nonzero + other.nonzero,
-            self.mean + gap * (other.weight / weight),
-            self.scatter + other.scatter + gap * gap * (self.weight / weight * other.weight),
+            old * self.nonzero + new * other.nonzero,
+            self.mean + gap * new,
+            old * self.variance + new * other.variance + gap * gap * (old * new),
             np.maximum(self.peak, other.peak),
         )
 
     def deviation(self, columns: Array | slice = slice(None)) -> Array:
         """Return the standard deviation, which is 0 for a column that is constant but for rounding."""
-        deviation = np.sqrt(self.scatter[columns] / self.weight)
+        deviation = np.sqrt(self.variance[columns])
         return np.where(deviation > _ROUNDING * np.abs(self.mean[columns]), deviation, 0.0)
 
     def check_range(self, name: str) -> None:
@@ -76,7 +76,7 @@ class Scaler:
         if moments is None:
             return None
         centre, scale = np.zeros(len(moments.mean)), np.where(moments.peak > 0, moments.peak, 1.0)
-        dense = np.flatnonzero(moments.nonzero > _DENSE_SHARE * moments.weight)
+        dense = np.flatnonzero(moments.nonzero > _DENSE_SHARE)
         deviation = moments.deviation(dense)
         scale[dense] = np.where(deviation > 0, deviation, scale[dense])
         centre[dense] = moments.mean[dense] if self.centres else 0.0
@@ -118,16 +118,17 @@ class Scaler:
             coef = coef / self.features.factor
         return np.concatenate([coef.T.ravel(), intercept])
 
-    def carried_over(self, x: Array, old: "Scaler", n_outputs: int) -> Array:
+    def carried_over(self, x: Array, old: "Scaler", n_outputs: int, streaming: bool) -> Array:
         """Express a model from `old` units in these, keeping its predictions.
 
-        The exception is a column that turns out to vary far more than it seemed to. What was learnt
-        on its narrow range would be magnified on the wide one, so its weight at most doubles.
+        The exception, in a stream, is a column that turns out to vary far more than it seemed to.
+        What was learnt on its narrow range would be magnified on the wide one, so its weight at most
+        doubles.
         """
         if _same(self.features, old.features) and _same(self.target, old.target):
             return x
         coef, intercept = old.to_user(x, n_outputs)
-        if self.feature_moments and old.feature_moments and old.features:
+        if streaming and self.feature_moments and old.feature_moments and old.features:
             limit, now = 2 * old.feature_moments.deviation(), self.feature_moments.deviation()
             grown = np.flatnonzero((now > limit) & (limit > 0))
             cut = coef[:, grown] * (1 - limit[grown] / now[grown])

@@ -34,6 +34,11 @@ def estimator(task="binary", **parameters):
     return kind(**{"random_state": 0} | parameters)
 
 
+def skip_unless_able(solver, l1):
+    if l1 and not (solvers.registry.BY_NAME[solver] if isinstance(solver, str) else solver).takes_l1:
+        pytest.skip("the solver refuses L1")
+
+
 def outputs(model, X):
     return model.decision_function(X) if isinstance(model, SGClassifier) else model.predict(X)
 

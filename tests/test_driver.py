@@ -80,3 +80,16 @@ def test_verbose_prints_a_line_per_epoch(capsys):
     assert capsys.readouterr().out == ""
     SGClassifier(max_iter=3, tol=None, verbose=1).fit(*make())
     assert capsys.readouterr().out.count("objective") == 3
+
+
+@pytest.mark.parametrize("given", [{"early_stopping": True}, {"loss": "perceptron"}], ids=str)
+def test_running_out_of_epochs_before_a_plateau_warns(given):
+    with pytest.warns(ConvergenceWarning, match="plateau") as caught:
+        SGClassifier(max_iter=2, **given).fit(*make())
+    assert caught[0].filename == __file__
+
+
+def test_a_chunk_that_ends_worse_warns():
+    X, y = make("regression", n=200)
+    with pytest.warns(ConvergenceWarning, match="eta0"):
+        SGRegressor(eta0=0.27, random_state=0).partial_fit(X, y)

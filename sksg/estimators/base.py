@@ -4,30 +4,26 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, is_regressor
-from sklearn.exceptions import NotFittedError
+from sklearn.base import is_regressor
 from sklearn.model_selection import train_test_split
 
-from sksg.backends.cpu import scans
-from sksg.backends.cpu.linear import Sample
 from sksg.estimators import saving
 from sksg.estimators.inputs import as_features, as_floats, as_weights
-from sksg.estimators.parameters import Parameters, resolve
+from sksg.estimators.model import LinearModel, dense
+from sksg.estimators.parameters import resolve
 from sksg.estimators.progress import Progress
-from sksg.estimators.training import Training
+from sksg.estimators.training import Training, first_seed
 from sksg.history import History, continued
 from sksg.problem import Array
+from sksg.sample import Sample
 
 
-class BaseSG(Parameters, BaseEstimator):
+class BaseSG(LinearModel):
     """Base of `SGClassifier` and `SGRegressor`. Subclasses say what targets and outputs mean."""
 
     _losses: ClassVar[tuple[str, ...]]
     _progress: Progress | None = None
 
-    coef_: Any
-    intercept_: Array
     history_: History
     t_: float
 
@@ -85,7 +81,8 @@ class BaseSG(Parameters, BaseEstimator):
 
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        matrix = as_features(draft, X, reset=not resuming, min_rows=0 if streaming and resuming else 1)
+        known = resuming and hasattr(self, "n_features_in_")  # Coefficients may have been assigned.
+        matrix = as_features(draft, X, reset=not known, min_rows=0 if streaming and resuming else 1)
         targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
         sample = _sample(matrix, targets, sample_weight, "")
         totals = draft._class_totals(sample, earlier if streaming else None)
@@ -99,18 +96,19 @@ class BaseSG(Parameters, BaseEstimator):
         for part, name in ((sample, "sample_weight"), (held_out, "sample_weight_val")):
             if part and not 0 < part.weight < np.inf:
                 raise ValueError(f"{name}, times any class weights, must have a non-zero, finite sum.")
+        seed = earlier.seed if earlier else first_seed(self.random_state)
         if self.early_stopping and not held_out:
-            sample, held_out = self._split(sample)
+            sample, held_out = self._split(sample, seed)
 
         shape = n_outputs, matrix.shape[1]
         start = self._start(shape, resuming, *initial)
-        training = Training(self, method, n_outputs, is_regressor(self), streaming, earlier, start)
+        training = Training(self, method, n_outputs, is_regressor(self), streaming, earlier, start, seed)
         progress, outcome, eta0 = training.run(sample, held_out)
 
         coef, draft.intercept_ = progress.scaler.to_user(progress.model, n_outputs)
         draft.coef_ = draft._shaped(coef)
         draft._progress = replace(progress, class_totals=totals)
-        draft.solver_, draft.eta0_ = method.solver, eta0
+        draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, self.loss
         draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
         draft.t_ = (self.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
         draft.history_ = (
@@ -136,15 +134,12 @@ class BaseSG(Parameters, BaseEstimator):
             return sample
         return replace(sample, members=np.flatnonzero(sample.weights).astype(np.uint32))
 
-    def _shaped(self, coef: Array) -> Array:
-        """Turn one row per output into the shape of `coef_`."""
-        return coef
+    def _split(self, sample: Sample, seed: int) -> tuple[Sample, Sample]:
+        """Set aside `validation_fraction` of the rows, by their numbers, so that X is not copied.
 
-    def _split(self, sample: Sample) -> tuple[Sample, Sample]:
-        """Set aside `validation_fraction` of the rows, by their numbers, so that X is not copied."""
-        rows, seed = sample.rows, self.random_state
-        if isinstance(seed, np.random.Generator | int | np.integer):
-            seed = np.random.default_rng(seed).integers(2**32)
+        A warm start has the same seed, so it never trains on the rows that it is judged by.
+        """
+        rows, seed = sample.rows, seed % 2**32
         strata = None if is_regressor(self) else sample.targets[rows, 0]
         try:
             parts = train_test_split(
@@ -161,6 +156,8 @@ class BaseSG(Parameters, BaseEstimator):
         self, shape: tuple[int, int], resuming: bool, coef_init: Any, intercept_init: Any
     ) -> tuple[Array, Array] | None:
         """Return the starting model, or None to start from zero or from where training left off."""
+        if self.warm_start and not resuming and coef_init is None:
+            coef_init = getattr(self, "coef_", None)
         if coef_init is None and intercept_init is None and not resuming:
             return None
         coef, intercept = (self.coef_, self.intercept_) if resuming else (np.zeros(shape), np.zeros(shape[0]))
@@ -170,46 +167,13 @@ class BaseSG(Parameters, BaseEstimator):
             if intercept_init is None
             else _block(intercept_init, shape[:1], "intercept_init"),
         )
+        if not self.fit_intercept and start[1].any():
+            return start[0], np.zeros(shape[0])
         if resuming and (progress := self._progress):
             left_off = progress.scaler.to_user(progress.model, shape[0])
             if all(np.allclose(*pair, rtol=1e-14, atol=0) for pair in zip(start, left_off, strict=True)):
                 return None
         return start
-
-    def _scores(self, X: Any) -> Array:
-        """Return the linear scores, one column per output."""
-        self._check_fitted()
-        matrix = as_features(self, X, any_order=True)
-        coef = np.atleast_2d(np.asarray(_dense(self.coef_), np.float64))
-        if coef.ndim != 2 or coef.shape[1] != matrix.shape[1]:
-            raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
-        scores = scans.scores(matrix, coef, self.n_jobs)
-        scores += self.intercept_
-        return scores
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix, and return the estimator."""
-        self._check_fitted()
-        self.coef_ = sparse.csr_matrix(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array, and return the estimator."""
-        self._check_fitted()
-        self.coef_ = self._shaped(np.atleast_2d(_dense(self.coef_)))
-        return self
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_") and hasattr(self, "intercept_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         return saving.to_state(self.__dict__)
@@ -227,13 +191,9 @@ def _sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
     return Sample(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}"))
 
 
-def _dense(values: Any) -> Any:
-    return values.toarray() if sparse.issparse(values) else values
-
-
 def _block(values: Any, shape: tuple[int, ...], name: str) -> Array:
     """Return `values` in this shape, which it may lack only by axes of length 1."""
-    block = as_floats(np.atleast_1d(_dense(values)), name)
+    block = as_floats(np.atleast_1d(dense(values)), name)
     if block.squeeze().shape != tuple(length for length in shape if length != 1):
         raise ValueError(f"{name} has shape {block.shape}, which does not match the data: expected {shape}.")
     return block.reshape(shape)

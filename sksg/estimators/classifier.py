@@ -8,18 +8,18 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.cpu.linear import Sample
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
 from sksg.problem import Array
+from sksg.sample import Sample
 
 
 def _has_probabilities(estimator: "SGClassifier") -> bool:
-    if estimator.loss not in ("log_loss", "modified_huber", "sigmoid_squared"):
+    if estimator._loss not in ("log_loss", "modified_huber", "sigmoid_squared"):
         raise AttributeError(
-            f"probability estimates are not available for loss={estimator.loss!r}. Use loss='log_loss', "
+            f"probability estimates are not available for loss={estimator._loss!r}. Use loss='log_loss', "
             "or CalibratedClassifierCV."
         )
     return True
@@ -71,7 +71,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
         scores = self._scores(X)
         binary = scores.shape[1] == 1
         scores = np.hstack([-scores, scores]) if binary else scores
-        if self.loss == "modified_huber":
+        if self._loss == "modified_huber":
             shares = scores.clip(-1, 1) + 1
             shares[~shares.any(axis=1)] = 1
             return shares / shares.sum(axis=1, keepdims=True)
@@ -80,7 +80,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         """Return log-probabilities. They are finite, except where `modified_huber` gives exactly 0."""
-        if self.loss == "modified_huber":
+        if self._loss == "modified_huber":
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X))
         scores = self._scores(X)
@@ -90,11 +90,13 @@ class SGClassifier(ClassifierMixin, BaseSG):
 
     def _logits(self, scores: Array) -> Array:
         """Normalising one-vs-rest sigmoids is a softmax of their logarithms."""
-        return scores if self.loss == "log_loss" else special.log_expit(scores)
+        return scores if self._loss == "log_loss" else special.log_expit(scores)
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         y = labels.as_labels(y, "y")
+        resuming = resuming and hasattr(self, "classes_")  # Coefficients may have been assigned.
         if classes is not None:
+            classes = list(classes) if isinstance(classes, set | frozenset) else classes
             given = labels.distinct(labels.as_labels(classes, "classes"), "classes")
             if resuming and not np.array_equal(given, self.classes_):
                 raise ValueError(f"classes={given} is not the same as in the earlier calls, {self.classes_}.")

@@ -24,6 +24,8 @@ def as_features(
 ) -> Any:
     """Return `X` as a finite matrix for the kernels, with the features that `estimator` knows or learns."""
     matrix = _as_matrix(X, name, min_rows, any_order)
+    if name != "X" and matrix.shape[1] != estimator.n_features_in_:
+        raise ValueError(f"{name} has {matrix.shape[1]} features, but X has {estimator.n_features_in_}.")
     _check_features(estimator, X, matrix, reset)
     _check_finite(matrix, name)
     return matrix
@@ -122,6 +124,8 @@ def _inspect(X: Any, name: str) -> bool:
 
 def as_floats(values: Any, name: str) -> Array:
     """Return a finite, C-ordered float64 array of one or two dimensions."""
+    if np.isscalar(values):
+        raise ValueError(f"{name} must be an array; got {values!r}.")
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):

@@ -11,6 +11,8 @@ from sksg.formulas.losses import LOSSES, Loss
 from sksg.schedules import LineSearch, Schedule
 from sksg.solvers import SGD, Solver, auto, registry
 
+NOISY_TOLERANCE = 1e-3
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Parameters:
@@ -135,11 +137,11 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
                 "schedule in learning_rate."
             )
         return schedules.Constant(), float(rule)
-    tol = 1e-3 if p.tol is None or isinstance(p.tol, str) else p.tol
+    tol = NOISY_TOLERANCE if p.tol is None or isinstance(p.tol, str) else p.tol
     inherited = {"power_t": p.power_t, "alpha": p.alpha, "n_iter_no_change": p.n_iter_no_change, "tol": tol}
     inherited["anneal"] = eta0 is None
     for name, value in inherited.items():
-        if getattr(schedule, name, 0) is None:
+        if name in schedule.inherits and getattr(schedule, name) is None:
             setattr(schedule, name, value)
     schedule.check()
     return schedule, eta0

@@ -43,7 +43,7 @@ class SGRegressor(RegressorMixin, BaseSG):
         """Return predictions, with a column per target if there are several."""
         scores = self._scores(X)
         scores = scores[:, 0] if scores.shape[1] == 1 else scores
-        return np.exp(scores) if self.loss == "poisson" else scores
+        return np.exp(scores) if self._loss == "poisson" else scores
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         targets = self._encode(y, "y", np.size(self.intercept_) if resuming else 0)

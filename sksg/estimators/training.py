@@ -1,22 +1,25 @@
 """One call's training: build the problem, pick up the earlier state, drive the solver."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sksg.backends.cpu.linear import LinearProblem, Sample
+from sksg.backends.cpu.linear import LinearProblem
 from sksg.backends.cpu.scans import column_moments
-from sksg.driver import Control, Driver, Outcome
-from sksg.estimators.parameters import Method, Parameters
+from sksg.driver import Driver, Outcome
+from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MULTINOMIAL
 from sksg.problem import Array, Average, Problem
+from sksg.sample import Sample
 from sksg.sampling import Sampler
 from sksg.scaling import Moments, Scaler
 from sksg.schedules.base import Pace
 from sksg.solvers import Run
+from sksg.stopping import Control
 
 
 class Trained(NamedTuple):
@@ -38,6 +41,7 @@ class Training:
     """The state to carry on from."""
     start: tuple[Array, Array] | None
     """Coefficients and intercepts to start from, in the user's units, instead of the earlier ones."""
+    seed: int
 
     def run(self, sample: Sample, validation: Sample | None) -> Trained:
         p, stream = self.parameters, self.earlier if self.streaming else None
@@ -69,9 +73,9 @@ class Training:
             steps=run.pace.t,
             rows_seen=run.rows_seen,
             solver_key=keys[0],
-            solver_state=_converted(run.state, problem.to_portable),
+            solver_state=_converted(run.state, problem.to_portable, problem.n_parameters),
             schedule_key=keys[1],
-            schedule_memory=_converted(run.pace.memory, problem.to_portable),
+            schedule_memory=_converted(run.pace.memory, problem.to_portable, problem.n_parameters),
             n_rows=n_rows,
             weight=weight,
             baseline=baseline,
@@ -84,9 +88,12 @@ class Training:
         if not p.standardize:
             return Scaler()
 
+        # Weights as large as 1e300 are as good as any, but their products with squares are not.
+        weights = None if sample.weights is None else sample.weights / sample.weight
+
         def moments(values: Any, name: str, earlier: Moments | None) -> Moments:
             with np.errstate(all="ignore"):
-                found = column_moments(values, sample.weights, sample.members)
+                found = column_moments(values, weights, sample.members)._replace(weight=sample.weight)
                 found = earlier.merged(found) if earlier else found
             found.check_range(name)
             return found
@@ -95,7 +102,7 @@ class Training:
             moments(sample.X, "X", so_far.feature_moments),
             moments(sample.targets, "y", so_far.target_moments) if self.regression else None,
             centres=bool(p.fit_intercept),
-            log_link=p.loss == "poisson",
+            log_link=self.method.loss.log_link,
         )
 
     def _problem(self, sample: Sample, scaler: Scaler, mean_weight: float) -> Problem:
@@ -127,15 +134,17 @@ class Training:
     def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
         p, method = self.parameters, self.method
-        earlier = self.earlier or Progress(scaler=scaler, x=np.empty(0), seed=_seed(p.random_state))
+        earlier = self.earlier or Progress(scaler=scaler, x=np.empty(0), seed=self.seed)
         schedule = method.schedule or method.solver.default_schedule(
             problem, method.eta0 is not None, self.streaming
         )
-        solver_key = [*_describe(method.solver), p.loss, method.l1, bool(p.standardize)]
-        schedule_key = [*solver_key, *_describe(schedule), method.l2, method.eta0, self.streaming]
+        solver_key = [*_settings(method.solver), p.loss, method.l1, bool(p.standardize)]
+        schedule_key = [*solver_key, *_settings(schedule), method.l2, method.eta0, self.streaming]
 
         def carried(x: Array) -> Array:
-            return problem.from_portable(scaler.carried_over(x, earlier.scaler, self.n_outputs))
+            return problem.from_portable(
+                scaler.carried_over(x, earlier.scaler, self.n_outputs, self.streaming)
+            )
 
         if self.start:
             x = problem.from_portable(scaler.from_user(*self.start))
@@ -146,7 +155,9 @@ class Training:
         same_solver = solver_key == earlier.solver_key and not self.start
         same_schedule = schedule_key == earlier.schedule_key and not self.start
         memory = (
-            _converted(earlier.schedule_memory, problem.from_portable) if same_schedule else {"factor": 1.0}
+            _converted(earlier.schedule_memory, problem.from_portable, problem.n_parameters)
+            if same_schedule
+            else {"factor": 1.0}
         )
         # After another solver, a decaying step goes on as if it had seen those rows, and so refines.
         steps = earlier.steps if solver_key[:1] == earlier.solver_key[:1] else earlier.rows_seen
@@ -159,7 +170,9 @@ class Training:
             step_is_given=method.eta0 is not None,
             schedule_is_default=method.schedule is None,
             streaming=self.streaming,
-            state=_converted(earlier.solver_state, problem.from_portable) if same_solver else {},
+            state=_converted(earlier.solver_state, problem.from_portable, problem.n_parameters)
+            if same_solver
+            else {},
             cache=dict(earlier.cache) if same_solver and not self.streaming else {},
             rows_seen=earlier.rows_seen,
         )
@@ -171,7 +184,11 @@ class Training:
 
     def _control(self, problem: Problem) -> Control:
         p, solver = self.parameters, self.method.solver
-        tol = (1e-3 if solver.is_noisy(problem) else solver.tolerance) if isinstance(p.tol, str) else p.tol
+        tol = (
+            (NOISY_TOLERANCE if solver.is_noisy(problem) else solver.tolerance)
+            if isinstance(p.tol, str)
+            else p.tol
+        )
         return Control(
             max_iter=1 if self.streaming else p.max_iter,
             tol=None if self.streaming else tol,
@@ -182,7 +199,7 @@ class Training:
         )
 
 
-def _seed(random_state: Any) -> int:
+def first_seed(random_state: Any) -> int:
     if isinstance(random_state, int | np.integer):
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
@@ -190,9 +207,13 @@ def _seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**62, dtype=np.int64))
 
 
-def _describe(component: Any) -> list[str]:
+def _settings(component: Any) -> list[str]:
     return [type(component).__name__, *(f"{name}={value}" for name, value in sorted(vars(component).items()))]
 
 
-def _converted(state: dict[str, Any], convert: Any) -> dict[str, Any]:
-    return {name: convert(value) if isinstance(value, np.ndarray) else value for name, value in state.items()}
+def _converted(state: dict[str, Any], convert: Any, size: int) -> dict[str, Any]:
+    """Convert the parameter vectors, which have this size, and copy the rest."""
+    return {
+        name: convert(value) if getattr(value, "shape", None) == (size,) else deepcopy(value)
+        for name, value in state.items()
+    }

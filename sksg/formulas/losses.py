@@ -185,6 +185,8 @@ class Loss(NamedTuple):
     """The formula's third argument, or the estimator parameter that gives it."""
     has_optimum: bool = True
     """False where the objective is least for the useless all-zero model."""
+    log_link: bool = False
+    """Whether the prediction is `exp` of the score."""
 
 
 MULTINOMIAL = Loss("log_loss", SOFTMAX, 0.5)
@@ -202,7 +204,7 @@ LOSSES = {
         Loss("epsilon_insensitive", EPSILON_INSENSITIVE, 1.0, smooth=False, parameter="epsilon"),
         Loss("squared_epsilon_insensitive", SQUARED_EPSILON_INSENSITIVE, 2.0, parameter="epsilon"),
         Loss("quantile", PINBALL, 1.0, smooth=False, parameter="quantile"),
-        Loss("poisson", POISSON, 1.0),
+        Loss("poisson", POISSON, 1.0, log_link=True),
     )
 }
 MARGIN_LOSSES = ("log_loss", "hinge", "squared_hinge", "modified_huber", "perceptron", "sigmoid_squared")

@@ -71,6 +71,8 @@ class StochasticArmijo(LineSearch, Annealed):
     least_norm: float = 1e-8
     anneal: bool | None = None
 
+    inherits = ("anneal",)
+
     def check(self) -> None:
         super().check()
         check_number("growth", self.growth, "[1, inf)")

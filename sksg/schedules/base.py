@@ -30,6 +30,8 @@ class Schedule(BaseEstimator):
 
     restores: ClassVar[bool] = False
     """Whether a non-finite epoch is undone instead of ending the fit."""
+    inherits: ClassVar[tuple[str, ...]] = ()
+    """The parameters that, if None, follow from the estimator's."""
 
     def check(self) -> None:
         """Raise ValueError if a parameter is invalid."""
@@ -43,6 +45,9 @@ class Schedule(BaseEstimator):
 
     def after_epoch(self, memory: dict[str, Any], feedback: Feedback) -> None:
         """Set `memory["factor"]` for the next epoch."""
+
+    def after_overflow(self, memory: dict[str, Any]) -> None:
+        """Shorten the step after an epoch that was undone. Called only if the schedule `restores`."""
 
     def can_lower_noise(self, memory: dict[str, Any]) -> bool:
         """Return whether a plateau will be answered with smaller steps, so that it need not end the fit."""
@@ -62,6 +67,15 @@ class Pace:
     @property
     def level(self) -> float:
         return self.eta0 * self.memory["factor"]
+
+    def derive(self, eta0: float) -> None:
+        """Start from a step that was derived from the data, less any earlier `back_off`."""
+        self.eta0 = eta0 * self.memory.get("caution", 1.0)
+
+    def back_off(self) -> None:
+        """Start over with a quarter of the derived step."""
+        self.eta0 /= 4
+        self.memory = {"factor": 1.0, "caution": self.memory.get("caution", 1.0) / 4}
 
     def peek(self, count: int, batch_size: int) -> Array:
         """Return the next `count` step sizes, or one for them all. Add those that are used to `t`."""

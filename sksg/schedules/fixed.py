@@ -27,6 +27,8 @@ class InvScaling(Schedule):
 
     power_t: float | None = None
 
+    inherits = ("power_t",)
+
     def check(self) -> None:
         check_number("power_t", self.power_t, "(-inf, inf)")
 
@@ -52,6 +54,8 @@ class Optimal(Schedule):
     """
 
     alpha: float | None = None
+
+    inherits = ("alpha",)
 
     def check(self) -> None:
         if self.alpha == 0:

@@ -32,6 +32,8 @@ class Adaptive(Schedule):
     n_iter_no_change: int | None = None
     tol: float | None = None
 
+    inherits = ("n_iter_no_change", "tol")
+
     def check(self) -> None:
         check_number("cut", self.cut, "(0, 1)")
         check_number("n_iter_no_change", self.n_iter_no_change, "[1, inf)", integer=True)
@@ -82,6 +84,9 @@ class BoldDriver(Schedule):
             del memory["value"]
         elif math.isfinite(value):
             memory["value"] = value
+
+    def after_overflow(self, memory: dict[str, Any]) -> None:
+        memory["factor"] *= self.cut
 
     def can_lower_noise(self, memory: dict[str, Any]) -> bool:
         return memory["factor"] > _SPENT

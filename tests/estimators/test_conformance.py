@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 from sksg import SGClassifier, SGRegressor, schedules, solvers
 from tests.samples import NAMES, short_budget
 
+SETTINGS = [*({"solver": name} for name in ("auto", *NAMES)), {"solver": "sgd", "learning_rate": "armijo"}]
 EQUIVALENCE = [f"check_sample_weight_equivalence_on_{layout}_data" for layout in ("dense", "sparse")]
 
 
@@ -21,7 +22,7 @@ def expected_failures(estimator):
 
 @short_budget
 @parametrize_with_checks(
-    [kind(solver=name) for kind in (SGClassifier, SGRegressor) for name in ("auto", *NAMES)],
+    [kind(**given) for kind in (SGClassifier, SGRegressor) for given in SETTINGS],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

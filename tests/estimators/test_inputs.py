@@ -161,7 +161,7 @@ def test_bad_parameters_are_named(name, value):
         ({"solver": "gd", "learning_rate": "exact", "penalty": "l1"}, "armijo"),
         ({"solver": "gd", "batch_size": 8}, "GD cannot use batch_size.*'sgd'"),
         ({"solver": "lbfgs", "eta0": 0.1}, "LBFGS cannot use eta0"),
-        ({"solver": "lbfgs", "loss": "hinge"}, "kink"),
+        ({"solver": "lbfgs", "loss": "hinge"}, "hinge.*'sgd'"),
         ({"class_weight": {0: -1}}, r"class_weight\[0\]"),
         ({"early_stopping": True, "validation_fraction": 0.01}, "validation_fraction"),
     ],

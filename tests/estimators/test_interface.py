@@ -78,3 +78,42 @@ def test_a_warm_start_follows_new_data_and_settings():
     assert Objective(X, y, alpha=0.01).gap(model.set_params(alpha=0.01).fit(X, y)) < 1.5e-6
     with pytest.raises(ValueError, match="features"):
         model.fit(X[:, 1:], y)
+
+
+def test_set_params_alone_changes_no_prediction():
+    X, y = make("regression")
+    model = SGRegressor().fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="non-negative"):
+        model.set_params(loss="poisson").fit(X, y)
+    assert_allclose(model.predict(X), before)
+
+
+def test_assigned_coefficients_start_a_stream():
+    X, y = make()
+    model = SGClassifier(eta0=1e-12)
+    model.coef_, model.intercept_ = np.ones((1, 6)), np.zeros(1)
+    assert_allclose(model.partial_fit(X, y, classes={0, 1}).coef_, 1)
+    assert model.n_features_in_ == 6
+
+
+def test_a_warm_fit_starts_from_the_same_predictions():
+    X, y = make("regression")
+    model = SGRegressor(warm_start=True).fit(X, y)
+    before = model.coef_
+    X[0, 2] *= 1000
+    assert_allclose(model.set_params(eta0=1e-16, max_iter=1, tol=None).fit(X, y).coef_, before, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_warm_early_stopping_never_trains_on_its_validation_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((200, 150)), rng.integers(2, size=200)
+    model = SGClassifier(early_stopping=True, warm_start=True, validation_fraction=0.3, max_iter=20)
+    assert min(model.fit(X, y).history_["validation_loss"].min() for _ in range(6)) > 0.55
+
+
+def test_only_the_ratios_of_weights_matter():
+    X, y = make("regression")
+    huge = SGRegressor().fit(1e4 * X, y, sample_weight=np.full(len(y), 1e303))
+    assert_allclose(huge.coef_, SGRegressor().fit(1e4 * X, y).coef_, rtol=1e-6)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from sksg import SGClassifier, SGRegressor, solvers
 from tests.reference import parameters
-from tests.samples import NAMES, estimator, make, outputs
+from tests.samples import NAMES, estimator, make, outputs, short_budget
 
 
 def stream(model, X, y, size, weights=None, layouts=(np.asarray,)):
@@ -99,6 +99,7 @@ def test_bad_and_empty_chunks_change_nothing():
     assert_array_equal(outputs(model, X), scores)
 
 
+@short_budget
 def test_a_diverging_stream_raises():
     with pytest.raises(ValueError, match="eta0"):
         stream(SGRegressor(eta0=3.0), *make("regression"), 1)

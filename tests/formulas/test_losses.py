@@ -10,9 +10,10 @@ from tests.reference import loss_values
 
 @numba.njit
 def compiled(code, z, y, parameter):
-    out = np.empty((2, len(z)))
+    out = np.empty((3, len(z)))
     for i in range(len(z)):
         out[0, i], out[1, i] = losses.pointwise(code, z[i], y[i], parameter)
+        out[2, i] = losses.second_derivative(code, z[i], y[i], parameter)
     return out
 
 
@@ -31,17 +32,18 @@ def test_value_slope_and_curvature_bound(loss):
         else rng.poisson(1.5, len(z)) * 1.0
     )
     parameter = 0.3 if isinstance(loss.parameter, str) else loss.parameter
-    value, slope = compiled(loss.code, z, y, parameter)
+    value, slope, bend = compiled(loss.code, z, y, parameter)
     up, down = (compiled(loss.code, z + h, y, parameter) for h in (1e-6, -1e-6))
 
     assert_allclose(value, loss_values(loss.name, z, y, parameter), rtol=1e-12, atol=1e-14)
     assert_allclose(slope, (up[0] - down[0]) / 2e-6, rtol=1e-6, atol=1e-7)
+    assert_allclose(bend, (up[1] - down[1]) / 2e-6, rtol=1e-6, atol=1e-7)
     if loss.smooth and loss.name != "poisson":
         assert np.abs(up[1] - down[1]).max() / 2e-6 == pytest.approx(loss.curvature, rel=0.01)
 
 
 def test_log_loss_survives_huge_margins():
-    value, slope = compiled(losses.LOG_LOSS, np.array([-1e300, -800, 800, 1e300]), np.ones(4), 0.0)
+    value, slope, _ = compiled(losses.LOG_LOSS, np.array([-1e300, -800, 800, 1e300]), np.ones(4), 0.0)
     assert_allclose(value, [1e300, 800, 0, 0])
     assert_allclose(slope, [-1, -1, 0, 0])
 

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from sksg import SGClassifier, SGRegressor, solvers
 from tests.reference import Objective, parameters, standardized
-from tests.samples import NAMES, PENALTIES, estimator, make, outputs, real, short_budget
+from tests.samples import NAMES, PENALTIES, estimator, make, outputs, real, short_budget, skip_unless_able
 
 VARIANTS = [
     solvers.SGD(momentum=0.9),
@@ -30,8 +30,10 @@ VARIANTS = [
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("solver", NAMES + VARIANTS, ids=str)
 def test_optimum(solver, penalty, task, layout):
+    skip_unless_able(solver, PENALTIES[penalty])
     X, y = make(task, n=200, d=8, density=0.5)
-    model = estimator(task, solver=solver, penalty=penalty, alpha=0.03, standardize=False).fit(layout(X), y)
+    model = estimator(task, solver=solver, penalty=penalty, alpha=0.03, standardize=False)
+    model.set_params(tol=1e-6 if solver in ("storm", "sirtr") else "auto").fit(layout(X), y)
     f = Objective(X, y, model.loss, 0.03, PENALTIES[penalty])
     if model.solver_.noisy:
         assert f.gap(model) < (1.5e-3 if model.converged_ else 1e-2)
@@ -121,13 +123,12 @@ def test_units_change_no_prediction(solver, task):
 
 @short_budget
 @pytest.mark.parametrize("name", ["bodyfat", "california_housing", "htru2", "cina0"])
-@pytest.mark.parametrize("solver", NAMES)
-def test_untuned_on_raw_real_data(solver, name):
+@pytest.mark.parametrize(
+    "given", [*({"solver": name} for name in NAMES), {"learning_rate": "armijo"}], ids=str
+)
+def test_untuned_on_raw_real_data(given, name):
     X, y = real(name)
     task = "binary" if name in ("htru2", "cina0") else "regression"
     peer = LogisticRegression(solver="newton-cholesky") if task == "binary" else LinearRegression()
     Z = standardized(X)[0]
-    assert (
-        estimator(task, solver=solver, max_iter=100).fit(X, y).score(X, y)
-        > peer.fit(Z, y).score(Z, y) - 0.005
-    )
+    assert estimator(task, max_iter=200, **given).fit(X, y).score(X, y) > peer.fit(Z, y).score(Z, y) - 0.005

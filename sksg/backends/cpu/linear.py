@@ -1,7 +1,6 @@
 """A linear model over a dense or CSR matrix in memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,39 +16,13 @@ from sksg.backends.cpu.weights import Shape
 from sksg.formulas import losses
 from sksg.jit import read_only
 from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
+from sksg.sample import Sample
 from sksg.scaling import Units
 
 _EMPTY = np.empty(0)
 _BYTES_AHEAD = 8192  # Enough to cover the wait for memory, and well within the first-level cache.
 _BYTES_PER_BLOCK = 8192
 _WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
-
-
-@dataclass
-class Sample:
-    """Rows of a matrix with their targets and weights."""
-
-    X: Any
-    """A C-ordered array or a CSR matrix without duplicates, of float32 or float64."""
-    targets: Array
-    """Float64, with one column per output or one column of class numbers."""
-    weights: Array | None = None
-    members: Array | None = None
-    """The rows that belong to the sample, as uint32. None for all of them."""
-
-    @property
-    def rows(self) -> Array:
-        return np.arange(len(self.targets), dtype=np.uint32) if self.members is None else self.members
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.targets if self.members is None else self.members)
-
-    @property
-    def weight(self) -> float:
-        if self.weights is None:
-            return float(self.n_rows)
-        return float((self.weights if self.members is None else self.weights[self.members]).sum())
 
 
 class LinearProblem(Problem):
@@ -153,7 +126,7 @@ class LinearProblem(Problem):
             loss=losses.SQUARED_ERROR,
         )
         # A random mix of the rows, as a start, gives the same answer whatever the columns' signs.
-        noise = read_only(np.random.default_rng(0).standard_normal((self._height, 1)))
+        noise = read_only(self._per_physical_row(np.random.default_rng(0).standard_normal(self.n_rows))[:, None])
         vector, bound = self._evaluate(gram._replace(targets=noise), np.zeros(self._width + 1), rows)[1], 0.0
         for _ in range(100):
             vector = self._evaluate(gram, vector / (np.linalg.norm(vector) or 1.0), rows)[1]
@@ -286,10 +259,8 @@ class LinearProblem(Problem):
     @cached_property
     def _target_size(self) -> float:
         """How large scores have to be."""
-        if (
-            self.loss.name in (*losses.MARGIN_LOSSES, "poisson")
-            or self._data.targets.shape[1] < self._outputs
-        ):
+        labels = self.loss.name in losses.MARGIN_LOSSES or self._data.targets.shape[1] < self._outputs
+        if labels or self.loss.log_link:
             return 1.0
         return self._mean(np.square(self._data.targets).mean(axis=1)) ** 0.5 or 1.0
 

@@ -90,8 +90,8 @@ def column_moments(X: Any, weights: Array | None, members: Array | None) -> Mome
     if dense:
         return around(X[pivot].astype(np.float64))
     moments = around(None)
-    full = np.flatnonzero(moments.nonzero > 0.99 * moments.weight)
-    if (moments.scatter[full] > 1e-3 * moments.weight * moments.mean[full] ** 2).all():
+    full = np.flatnonzero(moments.nonzero > 0.99)
+    if (moments.variance[full] > 1e-3 * moments.mean[full] ** 2).all():
         return moments
     return around(X[[pivot]].toarray()[0].astype(np.float64))
 
@@ -143,7 +143,7 @@ def _accumulate_entry(p: int, shared: tuple[Row, float, Array | None, Array]) ->
 
 @Kernel
 def _finish(rows: Rows, origin: Array | None, sums: Array, total: float) -> None:
-    """Add the zeros to each column's two moments, and turn those into its mean and scatter."""
+    """Add the zeros to each column's two moments, and turn the sums into means."""
     width = len(sums) // _N_SUMS
     for j in range(width):
         at, stride = _place(rows.columns, j, width)
@@ -152,7 +152,8 @@ def _finish(rows: Rows, origin: Array | None, sums: Array, total: float) -> None
         if zeros > 0:
             first, second = first - zeros * offset, second + zeros * offset * offset
         sums[at + stride] = offset + first / total
-        sums[at + 2 * stride] = max(second - first * first / total, 0.0)
+        sums[at + 2 * stride] = max(second / total - (first / total) ** 2, 0.0)
+        sums[at] /= total
 
 
 def scores(X: Any, coef: Array, n_jobs: int | None) -> Array:

@@ -1,5 +1,6 @@
 """Cut kernel work into pieces: short enough to answer Ctrl-C, and shared among threads."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -13,7 +14,7 @@ Result = TypeVar("Result")
 Pieces = Iterator[tuple[int, int]]
 
 _WORK_PER_PIECE = 2**24  # Multiply-adds; some tens of milliseconds at most.
-_WORK_PER_THREAD = 2**21  # Less does not repay starting a thread.
+_WORK_PER_THREAD = 2**19  # Less does not repay waking a thread.
 
 
 def piece_length(work_per_item: float) -> int:
@@ -37,12 +38,17 @@ def share_out(
             if not stop.is_set():
                 yield start, min(start + length, last)
 
-    with ThreadPoolExecutor(n_threads - 1) as pool:
-        try:
-            others = [pool.submit(task, pieces(thread)) for thread in range(1, n_threads)]
-            return [task(pieces(0)), *(future.result() for future in others)]
-        finally:
-            stop.set()
+    others = [_pool(os.getpid()).submit(task, pieces(thread)) for thread in range(1, n_threads)]
+    try:
+        return [task(pieces(0)), *(future.result() for future in others)]
+    finally:
+        stop.set()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's threads, which start when first needed. A forked child has none of its parent's."""
+    return ThreadPoolExecutor(_cores(), "sksg")
 
 
 def thread_count(n_jobs: int | None) -> int:
