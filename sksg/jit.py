@@ -21,7 +21,7 @@ _OPTIONS = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-_SCALARS = {int, float, type(None)}
+_SCALARS = {bool, int, float, type(None)}
 _LAYOUT_FLAGS = 0x401  # NumPy's bits for "C-contiguous" and "writeable".
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from sksg import SGRegressor
-from sksg.backends.cpu.scans import column_moments
+from sksg.backends.cpu.moments import column_moments
 from sksg.scaling import Scaler
 from tests.reference import standardized
 from tests.samples import estimator, make, outputs

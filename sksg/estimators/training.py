@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sksg.backends.cpu.linear import LinearProblem
-from sksg.backends.cpu.scans import column_moments
+from sksg.backends.cpu.moments import column_moments
 from sksg.driver import Driver, Outcome
 from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress
@@ -93,7 +93,9 @@ class Training:
 
         def moments(values: Any, name: str, earlier: Moments | None) -> Moments:
             with np.errstate(all="ignore"):
-                found = column_moments(values, weights, sample.members)._replace(weight=sample.weight)
+                found = column_moments(values, weights, sample.members, p.n_jobs)._replace(
+                    weight=sample.weight
+                )
                 found = earlier.merged(found) if earlier else found
             found.check_range(name)
             return found

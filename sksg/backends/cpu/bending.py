@@ -6,11 +6,10 @@ they are the probabilities times the row's weight, from which the matrix `diag(p
 
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, per_output, present
-from sksg.backends.cpu.model import Data, add_to_intercepts, or_one, prefetch_ahead, score, target
-from sksg.backends.cpu.rows import Row, load
-from sksg.backends.cpu.weights import add_row, n_outputs
-from sksg.formulas.losses import SOFTMAX, second_derivative, softmax
+from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.backends.cpu.model import Data, or_one, target
+from sksg.backends.cpu.weights import n_outputs
+from sksg.formulas.losses import LINEAR, SOFTMAX, second_derivative, softmax
 from sksg.jit import Kernel
 from sksg.problem import Array
 
@@ -34,28 +33,20 @@ def bends_from_scores(data: Data, order: Array, scores: Array, bends: Array) -> 
 
 
 @register_jitable
-def bend(data: Data, bends: Array, r: int, moves: Array) -> None:
-    """Overwrite the moves of a row's scores with the changes of its slopes."""
-    outputs, mean = n_outputs(data.shape), 0.0
+def bend(data: Data, bends: Array, first: int, count: int, block: Array) -> None:
+    """Overwrite moves of the scores with the changes of the slopes; for the linear loss, with `bends`."""
+    outputs = n_outputs(data.shape)
     if present(data.shape.outputs) and data.loss == SOFTMAX:
-        weight = 0.0
-        for k in range(outputs):
-            mean, weight = mean + bends[r, k] * moves[k], weight + bends[r, k]
-        mean = mean / weight if weight else 0.0
-    for k in range(outputs):
-        moves[k] = get(bends, r * outputs + k, 0.0) * (moves[k] - mean)
-
-
-@Kernel
-def add_product(
-    data: Data, buffer: Row | None, order: Array, bends: Array, vector: Array, scratch: Array, out: Array
-) -> None:
-    """Add the product of `vector` and the Hessians of the rows in `order` to `out`."""
-    moves = per_output(scratch, data.shape.outputs)
-    for r in range(len(order)):
-        prefetch_ahead(data, order, r)
-        row = load(data.rows, get(order, r, 0), buffer)
-        score(row, data.shape, vector, 1.0, moves)
-        bend(data, bends, r, moves)
-        add_row(row, data.shape, moves, out)
-        add_to_intercepts(data, moves, out)
+        for r in range(count):
+            mean, weight = 0.0, 0.0
+            for k in range(outputs):
+                share = get(bends, (first + r) * outputs + k, 0.0)
+                mean, weight = mean + share * block[r, k], weight + share
+            for k in range(outputs):
+                block[r, k] -= mean / weight if weight else 0.0
+    for p in range(count * outputs):
+        put(
+            block,
+            p,
+            get(bends, first * outputs + p, 0.0) * (1.0 if data.loss == LINEAR else get(block, p, 0.0)),
+        )

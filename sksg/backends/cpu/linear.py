@@ -8,6 +8,7 @@ import numpy as np
 
 from sksg.backends.cpu import bending, passes
 from sksg.backends.cpu.model import Data
+from sksg.backends.cpu.reader import EMPTY, Reader
 from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer, row_size
 from sksg.backends.cpu.stepping import Rule
 from sksg.backends.cpu.sweeper import sweeper
@@ -19,10 +20,8 @@ from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Tabl
 from sksg.sample import Sample
 from sksg.scaling import Units
 
-_EMPTY = np.empty(0)
+_FAR = 100
 _BYTES_AHEAD = 8192  # Enough to cover the wait for memory, and well within the first-level cache.
-_BYTES_PER_BLOCK = 8192
-_WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
 
 
 class LinearProblem(Problem):
@@ -56,17 +55,21 @@ class LinearProblem(Problem):
         self._outputs, self._n_jobs = n_outputs, n_jobs
         self._sparse = not isinstance(X, np.ndarray)
         self._row_size = row_size(X)
-        self._row_work = (self._row_size + _WORK_PER_LOSS) * n_outputs
-        self._block = min(max(1, int(_BYTES_PER_BLOCK / (self._row_size * X.dtype.itemsize))), 64)
+        self._X, self._units = X, units
+        # Moving the centre to the intercept cancels digits: as many as it is deviations from zero.
+        movable = units is None or np.abs(units.centre * units.factor).max() < _FAR
+        rows = as_rows(X, None if movable else units)
+        self._reader = Reader(rows, self._row_size, n_jobs, units if movable else None)
+        self._row_work = self._reader.row_work(n_outputs)
         self._data = Data(
             loss.code,
-            as_rows(X, units),
+            rows,
             Shape(self._width, n_outputs if n_outputs > 1 else None),
             read_only(sample.targets),
-            read_only(_EMPTY if sample.weights is None else sample.weights),
+            read_only(EMPTY if sample.weights is None else sample.weights),
             read_only(loss_parameters),
             float(fit_intercept),
-            ahead=min(max(2, int(_BYTES_AHEAD / (self._row_size * X.dtype.itemsize))), 10),
+            ahead=min(max(4, int(_BYTES_AHEAD / (self._row_size * X.dtype.itemsize))), 10),
         )
 
     def zeros(self) -> Array:
@@ -91,25 +94,17 @@ class LinearProblem(Problem):
         bends /= len(order)
 
         def product(vector: Array) -> Array:
-            vector = np.ascontiguousarray(vector, np.float64).reshape(self.n_parameters)
-
-            def task(pieces: Pieces) -> Array:
-                buffer, scratch, out = self._buffer(), np.empty(self._outputs), self.zeros()
-                for start, end in pieces:
-                    part = slice(start, end)
-                    bending.add_product(self._data, buffer, order[part], bends[part], vector, scratch, out)
-                return out
-
             self.evaluations += len(order)
-            first, *others = share_out(task, len(order), self._row_work, self._n_jobs)
-            return self.add_l2(sum(others, first), vector)
+            return self.add_l2(
+                self._reader.run(self._data, vector, order, bends=bends.ravel()).gradient, vector
+            )
 
         return product
 
     def baseline(self) -> float:
         # At zero every class has the same loss, so one row tells.
         alike = self.loss.name in losses.MARGIN_LOSSES
-        data = self._data._replace(weights=read_only(_EMPTY)) if alike else self._data
+        data = self._data._replace(weights=read_only(EMPTY)) if alike else self._data
         order = self._order[:1] if alike else self._order
         return passes.loss_at_zero(data, order, np.empty(self._outputs)) / len(order)
 
@@ -126,7 +121,9 @@ class LinearProblem(Problem):
             loss=losses.SQUARED_ERROR,
         )
         # A random mix of the rows, as a start, gives the same answer whatever the columns' signs.
-        noise = read_only(self._per_physical_row(np.random.default_rng(0).standard_normal(self.n_rows))[:, None])
+        noise = read_only(
+            self._per_physical_row(np.random.default_rng(0).standard_normal(self.n_rows))[:, None]
+        )
         vector, bound = self._evaluate(gram._replace(targets=noise), np.zeros(self._width + 1), rows)[1], 0.0
         for _ in range(100):
             vector = self._evaluate(gram, vector / (np.linalg.norm(vector) or 1.0), rows)[1]
@@ -145,7 +142,7 @@ class LinearProblem(Problem):
         if entries is None or entries.shape != (self._height, self._outputs):
             entries = np.zeros((self._height, self._outputs))
             return Table(entries, self._evaluate(self._data, x, None, table=entries.ravel())[1])
-        given = self._data._replace(targets=read_only(entries), weights=read_only(_EMPTY), loss=losses.LINEAR)
+        given = self._data._replace(targets=read_only(entries), weights=read_only(EMPTY), loss=losses.LINEAR)
         return Table(entries.copy(), self._evaluate(given, x, None)[1])
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
@@ -156,7 +153,7 @@ class LinearProblem(Problem):
             if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
                 raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
         boosts, rule = self._per_physical_row(boost), Rule(self.l1, self.l2, self.n_rows)
-        run = sweeper(self._data, sweep, boosts, rule, self._row_work, lambda: self._rarity)
+        run = sweeper(self._standard, sweep, boosts, rule, self._row_work, lambda: self._rarity)
         cost = 2 if isinstance(estimate, Anchored | Recursive) else 1
 
         def checked(order: Array, steps: Array) -> Swept:
@@ -182,36 +179,19 @@ class LinearProblem(Problem):
         return np.concatenate([weights.T.ravel(), x[self.n_penalised :]])
 
     def _evaluate(
-        self,
-        data: Data,
-        x: Array,
-        rows: Array | None,
-        with_gradient: bool = True,
-        table: Array = _EMPTY,
-        norms: Array = _EMPTY,
-        scores: Array = _EMPTY,
+        self, data: Data, x: Array, rows: Array | None, with_gradient: bool = True, **arrays: Array
     ) -> tuple[float, Array, float]:
         """Return the means over `rows` of the loss, the gradient and the gradient's squared norm."""
         order = self._order if rows is None else self._physical(rows)
-        x = np.ascontiguousarray(x, np.float64).reshape((self._width + 1) * (data.shape.outputs or 1))
-
-        def task(pieces: Pieces) -> tuple[float, Array, float]:
-            buffer, block = self._buffer(), np.empty((self._block, data.shape.outputs or 1))
-            gradient = aligned_zeros(len(x)) if with_gradient else _EMPTY
-            loss = squares = 0.0
-            for start, end in pieces:
-                part, out = order[start:end], scores[start * self._outputs : end * self._outputs]
-                sums = passes.evaluate(data, buffer, part, x, block, gradient, table, norms, out)
-                loss, squares = loss + sums[0], squares + sums[1]
-            return loss, gradient, squares
-
-        (loss, gradient, squares), *others = share_out(task, len(order), self._row_work, self._n_jobs)
-        for other in others:
-            loss, squares = loss + other[0], squares + other[2]
-            gradient += other[1]
-        gradient /= len(order)
+        loss, gradient, squares = self._reader.run(data, x, order, with_gradient, **arrays)
+        gradient *= 1 / len(order)
         self.evaluations += len(order)
         return loss / len(order), gradient, squares / len(order)
+
+    @cached_property
+    def _standard(self) -> Data:
+        """The data with each entry read in standard units, as single steps need it."""
+        return self._data._replace(rows=as_rows(self._X, self._units))
 
     def _physical(self, rows: Array) -> Array:
         rows = np.ascontiguousarray(rows, np.uint32)
@@ -222,13 +202,13 @@ class LinearProblem(Problem):
 
     def _per_physical_row(self, values: Array | None) -> Array:
         if values is None or self._members is None:
-            return _EMPTY if values is None else values
+            return EMPTY if values is None else values
         spread = np.zeros(self._height)
         spread[self._members] = values
         return spread
 
     def _buffer(self) -> Any:
-        return row_buffer(self._data.rows, self._width, self._outputs)
+        return row_buffer(self._standard.rows, self._width, self._outputs)
 
     def _mean(self, per_row: Array) -> float:
         """Return the weighted mean over the sample."""
@@ -243,7 +223,9 @@ class LinearProblem(Problem):
         def task(pieces: Pieces) -> None:
             buffer = self._buffer()
             for start, end in pieces:
-                passes.squared_norms(self._data.rows, buffer, self._order[start:end], self._data.bias, norms)
+                passes.squared_norms(
+                    self._standard.rows, buffer, self._order[start:end], self._data.bias, norms
+                )
 
         share_out(task, self.n_rows, self._row_size, self._n_jobs)
         return norms
@@ -253,7 +235,7 @@ class LinearProblem(Problem):
         """Per feature, the inverse of the share of rows that have it, or 0 if none has."""
         counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self._row_size)
         for start in range(0, self.n_rows, length):
-            passes.count_columns(self._data.rows, buffer, self._order[start : start + length], counts)
+            passes.count_columns(self._standard.rows, buffer, self._order[start : start + length], counts)
         return np.divide(self.n_rows, counts, out=counts, where=counts > 0)
 
     @cached_property

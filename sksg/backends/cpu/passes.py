@@ -3,10 +3,12 @@
 from numba import uint64
 from numba.extending import register_jitable
 
+from sksg.backends.cpu.bending import bend
 from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous
-from sksg.backends.cpu.model import Data, add_to_intercepts, loss_and_slopes, or_one, prefetch_ahead, score
+from sksg.backends.cpu.model import Data, loss_and_slopes, or_one
 from sksg.backends.cpu.rows import Row, Rows, column, load, value
-from sksg.backends.cpu.weights import add_row, n_outputs
+from sksg.backends.cpu.tiles import add_block, score_block
+from sksg.backends.cpu.weights import n_outputs
 from sksg.formulas.losses import LOG_LOSS, SIGMOID_SQUARED, pointwise
 from sksg.jit import Kernel
 from sksg.problem import Array
@@ -23,32 +25,49 @@ def evaluate(
     table: Array,
     norms: Array,
     scores: Array,
+    bends: Array,
 ) -> tuple[float, float]:
     """Return the sum of the losses, and of the squared norms of the gradients, of the rows in `order`.
 
-    Adds their gradients to `gradient` and stores their slopes in `table`. Stores their scores in
-    `scores`, in the order of their visits. Each may be empty, and so may `norms`, the rows' squared
-    norms, when the second sum is not wanted. `block` holds the scores, then the slopes, of a few
-    rows at a time.
+    `block` holds the scores, then the slopes, of a few rows at a time. The arrays after it may be
+    empty. Gradients are added to `gradient`. `table` takes the slopes and `norms` gives the squared
+    norms, by row number. `scores` takes the scores, by place in `order`. With `bends`, also by place,
+    the slopes are those of `bending.bend` and there is no loss.
     """
     outputs, loss, squares = n_outputs(data.shape), 0.0, 0.0
     for first in range(0, len(order), len(block)):
-        count = min(len(block), len(order) - first)
-        for r in range(count):
-            prefetch_ahead(data, order, first + r)
-            score(load(data.rows, get(order, first + r, 0), buffer), data.shape, x, 1.0, block[r])
-        for p in range(count * outputs if len(scores) else 0):
+        rows = order[first : first + len(block)]
+        score_block(data, buffer, order, first, x, block)
+        for p in range(len(rows) * outputs if len(scores) else 0):
             put(scores, first * outputs + p, get(block, p, 0.0))
-        loss += _losses_and_slopes(data, order[first : first + count], block)
-        for r in range(count if len(gradient) else 0):
-            i, slopes = get(order, first + r, 0), block[r]
-            add_row(load(data.rows, i, buffer), data.shape, slopes, gradient)
-            add_to_intercepts(data, slopes, gradient)
-            for k in range(outputs if len(table) else 0):
-                table[uint64(i * outputs + k)] = slopes[k]
-            for k in range(outputs if len(norms) else 0):
-                squares += slopes[k] * slopes[k] * norms[uint64(i)]
+        if len(bends):
+            bend(data, bends, first, len(rows), block)
+        else:
+            loss += _losses_and_slopes(data, rows, block)
+        if len(gradient):
+            add_block(data, buffer, rows, block, gradient)
+        for r in range(len(rows) if len(table) or len(norms) else 0):
+            i = get(rows, r, 0)
+            for k in range(outputs):
+                if len(table):
+                    put(table, i * outputs + k, block[r, k])
+                else:
+                    squares += block[r, k] * block[r, k] * norms[uint64(i)]
     return loss, squares
+
+
+@Kernel
+def along(data: Data, order: Array, start: Array, end: Array, t: float, block: Array) -> tuple[float, float]:
+    """Return the sum of the losses at the scores `start + t * (end - start)`, and its derivative in `t`."""
+    outputs, loss, rate = n_outputs(data.shape), 0.0, 0.0
+    for first in range(0, len(order), len(block)):
+        rows, at = order[first : first + len(block)], first * outputs
+        for p in range(len(rows) * outputs):
+            put(block, p, get(start, at + p, 0.0) + t * (get(end, at + p, 0.0) - get(start, at + p, 0.0)))
+        loss += _losses_and_slopes(data, rows, block)
+        for p in range(len(rows) * outputs):
+            rate += get(block, p, 0.0) * (get(end, at + p, 0.0) - get(start, at + p, 0.0))
+    return loss, rate
 
 
 @register_jitable

@@ -34,6 +34,8 @@ class Rows(NamedTuple):
     gaps: Array | None = None
     """For a sparse matrix, the centred columns that each row does not store, row after row."""
     gap_starts: Array | None = None
+    squared: bool | None = None
+    """True to read the squares of the entries instead."""
 
 
 class Row(NamedTuple):
@@ -45,6 +47,7 @@ class Row(NamedTuple):
     size: int
     centre: Array | None
     factor: Array | None
+    squared: bool | None
 
 
 def as_rows(X: Any, units: Units | None = None) -> Rows:
@@ -112,10 +115,10 @@ def row_buffer(rows: Rows, n_features: int, n_outputs: int) -> Row | None:
         values, columns = (
             read_only(np.empty(n_features, part.dtype)) for part in (rows.values, rows.columns)
         )
-        return Row(values, columns, 0, 0, rows.centre, rows.factor)
+        return Row(values, columns, 0, 0, rows.centre, rows.factor, rows.squared)
     if rows.columns is None and rows.factor is not None and n_outputs > 1:
         # Converting a row once beats converting it for each output.
-        return Row(aligned_zeros(n_features), None, 0, n_features, None, None)
+        return Row(aligned_zeros(n_features), None, 0, n_features, None, None, None)
     return None
 
 
@@ -134,8 +137,14 @@ def column(row: Row, p: int) -> int:
 
 @register_jitable
 def value(row: Row, p: int) -> float:
-    j = column(row, p)
-    return (get(row.values, row.start + p, 0.0) - get(row.centre, j, 0.0)) * get(row.factor, j, 1.0)
+    return entry(row, row.start + p, column(row, p))
+
+
+@register_jitable
+def entry(rows: Row | Rows, at: int, feature: int) -> float:
+    """Read the number that is stored at this place."""
+    read = (get(rows.values, at, 0.0) - get(rows.centre, feature, 0.0)) * get(rows.factor, feature, 1.0)
+    return read * read if present(rows.squared) else read
 
 
 def load(rows: Rows, i: int, buffer: Row | None) -> Row:
@@ -154,7 +163,7 @@ def _choose_load(rows: Any, i: Any, buffer: Any) -> Any:
 def _view(rows: Rows, i: int) -> Row:
     width = rows.values.shape[-1]
     start, end = get(rows.starts, i, i * width), get(rows.starts, i + 1, (i + 1) * width)
-    return Row(rows.values, rows.columns, start, end - start, rows.centre, rows.factor)
+    return Row(rows.values, rows.columns, start, end - start, rows.centre, rows.factor, rows.squared)
 
 
 def _load_converted(rows: Rows, i: int, buffer: Row) -> Row:
@@ -177,7 +186,7 @@ def _load_with_gaps(rows: Rows, i: int, buffer: Row) -> Row:
     for q in range(n_gaps):
         put(buffer.columns, row.size + q, get(rows.gaps, first + q, 0))
         put(buffer.values, row.size + q, 0.0)
-    return Row(buffer.values, buffer.columns, 0, row.size + n_gaps, row.centre, row.factor)
+    return Row(buffer.values, buffer.columns, 0, row.size + n_gaps, row.centre, row.factor, row.squared)
 
 
 @register_jitable

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Pieces = Iterator[tuple[int, int]]
 
 _WORK_PER_PIECE = 2**24  # Multiply-adds; some tens of milliseconds at most.
-_WORK_PER_THREAD = 2**19  # Less does not repay waking a thread.
+_WORK_PER_THREAD = 2**20  # Less does not repay waking a thread.
 
 
 def piece_length(work_per_item: float) -> int:
@@ -22,11 +22,14 @@ def piece_length(work_per_item: float) -> int:
 
 
 def share_out(
-    task: Callable[[Pieces], Result], n_items: int, work_per_item: float, n_jobs: int | None
+    task: Callable[[Pieces], Result], n_items: int, work_per_item: float, n_jobs: int | None, setup: float = 0
 ) -> list[Result]:
-    """Run `task` once per thread, over that thread's `(start, end)` pieces of `range(n_items)`."""
+    """Run `task` once per thread, over that thread's `(start, end)` pieces of `range(n_items)`.
+
+    `setup` is the work that each further thread adds.
+    """
     length = piece_length(work_per_item)
-    n_threads = min(n_items, int(n_items * work_per_item / _WORK_PER_THREAD))
+    n_threads = min(n_items, int(n_items * work_per_item / (_WORK_PER_THREAD + setup)))
     n_threads = min(n_threads, thread_count(n_jobs)) if n_threads > 1 else 1
     if n_threads == 1:
         return [task((start, min(start + length, n_items)) for start in range(0, n_items, length))]
@@ -47,7 +50,7 @@ def share_out(
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """Return this process's threads, which start when first needed. A forked child has none of its parent's."""
+    """Return this process's threads. A forked child has none of its parent's."""
     return ThreadPoolExecutor(_cores(), "sksg")
 
 

@@ -1,0 +1,120 @@
+"""Run the whole-sample kernel over a matrix: in pieces, on threads, in standard units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from sksg.backends.cpu import passes
+from sksg.backends.cpu.model import Data
+from sksg.backends.cpu.rows import Rows, aligned_zeros, row_buffer
+from sksg.backends.cpu.threads import Pieces, share_out
+from sksg.backends.cpu.tiles import TILE
+from sksg.jit import Kernel
+from sksg.problem import Array
+from sksg.scaling import Units
+
+EMPTY = np.empty(0)
+_BYTES_PER_BLOCK = 8192
+_WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
+_WORK_PER_INDEX = 6  # An entry of a sparse row, likewise.
+
+
+class Sums(NamedTuple):
+    loss: float
+    gradient: Array
+    squares: float
+    """Of the norms of the rows' gradients."""
+
+
+class Reader:
+    """Passes over `rows`. `units` are applied to the parameters and the gradient, not to each entry."""
+
+    def __init__(self, rows: Rows, row_size: float, n_jobs: int | None, units: Units | None = None) -> None:
+        self.rows, self._size, self._n_jobs, self._units = rows, row_size, n_jobs, units
+        self._sparse = rows.columns is not None
+        self._block = TILE * min(max(1, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
+        self._kernels: dict[bool, Any] = {}
+
+    def row_work(self, outputs: int) -> float:
+        return self._size * (outputs + _WORK_PER_INDEX * self._sparse) + _WORK_PER_LOSS * outputs
+
+    def run(
+        self,
+        data: Data,
+        x: Array,
+        order: Array,
+        with_gradient: bool = True,
+        *,
+        table: Array = EMPTY,
+        norms: Array = EMPTY,
+        scores: Array = EMPTY,
+        bends: Array = EMPTY,
+    ) -> Sums:
+        """Return the sums over `order`. The keywords are those of `passes.evaluate`."""
+        width, outputs = data.shape.features, data.shape.outputs or 1
+        x = np.ascontiguousarray(x, np.float64).reshape((width + 1) * outputs)
+        data, layout = Data(data.loss, self.rows, *data[2:]), (width, outputs, self._sparse)
+        if self._units:
+            standard, x = x, aligned_zeros(len(x))
+            self._bound(_to_raw, standard, *self._units, layout, x)
+
+        def task(pieces: Pieces) -> Sums:
+            buffer = row_buffer(self.rows, width, 1)
+            block = np.empty((self._block, outputs))
+            gradient = aligned_zeros(len(x)) if with_gradient else EMPTY
+            loss = squares = 0.0
+            for start, end in pieces:
+                lines = slice(start * outputs, end * outputs)
+                arrays = x, block, gradient, table, norms, scores[lines], bends[lines]
+                sums = self._bound(
+                    passes.evaluate, data, buffer, order[start:end], *arrays, several=outputs > 1
+                )
+                loss, squares = loss + sums[0], squares + sums[1]
+            return Sums(loss, gradient, squares)
+
+        setup = 16 * len(x) if with_gradient else 0
+        (loss, gradient, squares), *others = share_out(
+            task, len(order), self.row_work(outputs), self._n_jobs, setup
+        )
+        for other in others:
+            loss, squares = loss + other.loss, squares + other.squares
+            gradient += other.gradient
+        if self._units and with_gradient:
+            self._bound(_to_standard, gradient, *self._units, layout)
+        return Sums(loss, gradient, squares)
+
+    def _bound(self, kernel: Kernel, *arguments: Any, several: bool = False) -> Any:
+        """Call a kernel without checking the types again, which takes longer than a small pass."""
+        key: Any = kernel, several
+        if key not in self._kernels:
+            self._kernels[key] = kernel.bound(*arguments)
+        return self._kernels[key](*arguments)
+
+
+@register_jitable
+def _strides(layout: tuple[int, int, bool]) -> tuple[int, int]:
+    width, outputs, sparse = layout
+    return (outputs, 1) if sparse else (1, width)
+
+
+@Kernel
+def _to_raw(x: Array, centre: Array, factor: Array, layout: tuple[int, int, bool], out: Array) -> None:
+    (width, outputs, _), (per_feature, per_output) = layout, _strides(layout)
+    for k in range(outputs):
+        shift = 0.0
+        for j in range(width):
+            at = np.uint64(j * per_feature + k * per_output)
+            out[at] = x[at] * factor[j]
+            shift += out[at] * centre[j]
+        out[width * outputs + k] = x[width * outputs + k] - shift
+
+
+@Kernel
+def _to_standard(gradient: Array, centre: Array, factor: Array, layout: tuple[int, int, bool]) -> None:
+    (width, outputs, _), (per_feature, per_output) = layout, _strides(layout)
+    for k in range(outputs):
+        total = gradient[width * outputs + k]
+        for j in range(width):
+            at = np.uint64(j * per_feature + k * per_output)
+            gradient[at] = (gradient[at] - centre[j] * total) * factor[j]
