@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     model: Array
     n_iter: int
     converged: bool
+    optimality: float
     history: History
 
 
@@ -34,14 +35,12 @@ class Driver:
     solver: Solver
     run: Run
     control: Control
-    baseline: float
-    """The objective of the all-zero model: the yardstick for "tiny" and "huge"."""
     validation: Problem | None = None
 
     def drive(self) -> Outcome:
         self._recorder = Recorder(self.problem, self.control.verbose)
         self._start = self.run.x.copy()
-        self._judge = Judge(self.problem, self.solver, self.run, self.control, self.baseline, self._recorder)
+        self._judge = Judge(self.problem, self.solver, self.run, self.control, self._recorder)
         self._best = math.inf, self._start
         if self.control.early_stopping and self.validation and self._start.any():
             self._best = self.validation.mean_loss(self.run.model()), self.run.model().copy()
@@ -70,7 +69,7 @@ class Driver:
         converged = verdict is Verdict.CONVERGED
         if not converged and not self._ended_worse(objective):
             converged = self._judge.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
-        return Outcome(run.model(), n_iter, converged, self._recorder.history())
+        return Outcome(run.model(), n_iter, converged, self._judge.optimality, self._recorder.history())
 
     def _safe_epochs(self) -> Iterator[Epoch | Iteration]:
         """Yield the solver's epochs. After one that blew up, restart with a smaller step, or raise."""
@@ -94,14 +93,14 @@ class Driver:
         run = self.run
         if not math.isfinite(objective + run.x[-1]):
             return True
-        if run.pace.schedule.restores or not self.baseline:
+        if run.pace.schedule.restores or not self.run.baseline:
             return False
         if run.streaming:
             # One wild row is no divergence, so an automatic step, which has allowed for it, goes on.
-            huge = run.step_is_given and objective > _DIVERGED * self.baseline
+            huge = run.step_is_given and objective > _DIVERGED * self.run.baseline
             return huge and float(run.x @ run.x) > float(self._start @ self._start)
         limit = _DIVERGED if run.step_is_given else _UNSAFE
-        return objective > limit * self.baseline and objective > limit * self._start_value
+        return objective > limit * self.run.baseline and objective > limit * self._start_value
 
     def _restart(self, x: Array) -> None:
         run = self.run
@@ -121,13 +120,13 @@ class Driver:
             return False
         # The epoch's own figure is free, and tells when the exact one is worth a pass. A chunk's is noisy.
         margin = 2.0 if self.run.streaming else 1 + 1e-9
-        if objective <= 0.99 * margin * self.baseline:
+        if objective <= 0.99 * margin * self.run.baseline:
             return False
         with self._recorder.off_the_books(timed=True):
             end = self.problem.value(self.run.model())
-        if end <= margin * self.baseline or end <= margin * self._start_value:
+        if end <= margin * self.run.baseline or end <= margin * self._start_value:
             return False
-        if not math.isfinite(end) or end > _DIVERGED * max(self.baseline, self._start_value) > 0:
+        if not math.isfinite(end) or end > _DIVERGED * max(self.run.baseline, self._start_value) > 0:
             raise self._divergence()
         warn("The fit ended worse than it started. Lower eta0, or use solver='auto'.")
         return True
@@ -144,7 +143,7 @@ class Driver:
     @cached_property
     def _start_value(self) -> float:
         with self._recorder.off_the_books(timed=True):
-            return self.problem.value(self._start) if self._start.any() else self.baseline
+            return self.problem.value(self._start) if self._start.any() else self.run.baseline
 
     def _record(self, epoch: Epoch | Iteration) -> float:
         """Add the epoch to the history, and return the value that decides about plateaus."""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from sksg.curvature import Curvature
 from sksg.formulas.losses import Loss
 
 Array = np.ndarray
@@ -195,6 +196,10 @@ class Problem(ABC):
     @abstractmethod
     def hessian(self, x: Array, rows: Array | None = None) -> Callable[[Array], Array]:
         """Return the function that multiplies a vector by the Hessian at `x`, L2 included."""
+
+    @abstractmethod
+    def curvature(self) -> Curvature:
+        """Return the view that Newton's method works through."""
 
     @abstractmethod
     def baseline(self) -> float:

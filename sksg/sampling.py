@@ -41,6 +41,12 @@ class Sampler:
         _pick(out, self._identity, self.seed, self._next())
         return out
 
+    def by_chance(self, chances: Array) -> tuple[Array, Array]:
+        """Keep each place with its own chance. Return those kept, and one over their chances."""
+        places, boosts = np.empty(len(chances), np.intp), np.empty(len(chances))
+        count = _keep(chances, places, boosts, self.seed, self._next())
+        return places[:count], boosts[:count]
+
     def integer(self, n: int) -> int:
         return int(self.with_replacement(n, 1)[0])
 
@@ -69,6 +75,16 @@ def _below(n: int, seed: int, draw: int, i: int) -> int:
 def _fill(out: Array, n: int, seed: int, draw: int) -> None:
     for i in range(len(out)):
         out[i] = _below(n, seed, draw, i)
+
+
+@Kernel
+def _keep(chances: Array, places: Array, boosts: Array, seed: int, draw: int) -> int:
+    count = 0
+    for i in range(len(chances)):
+        chance = chances[i] if chances[i] < 1 else 1.0
+        places[count], boosts[count] = i, 1 / chance
+        count += _below(2**31, seed, draw, i) + 1 <= chance * 2**31
+    return count
 
 
 @Kernel

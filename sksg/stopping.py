@@ -12,19 +12,17 @@ from typing import NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from sksg.history import Recorder
-from sksg.problem import Array, Problem
-from sksg.schedules.searches import Point
+from sksg.newton.descent import Descent
+from sksg.problem import Problem
 from sksg.solvers.base import Epoch, Run, Solver
-from sksg.solvers.lbfgs import descent, gap_bound, steepest
 
-_CHALLENGE_STEPS = 50
+_CHALLENGE_STEPS = 100
 
 
 class Control(NamedTuple):
     """How long to run, and what to record."""
 
     max_iter: int
-    tol: float | None
     n_iter_no_change: int
     early_stopping: bool = False
     exact_history: bool = False
@@ -59,10 +57,13 @@ class Judge:
     solver: Solver
     run: Run
     control: Control
-    baseline: float
     recorder: Recorder
 
+    optimality: float = math.nan
+    """The latest relative gap that was measured."""
+
     def __post_init__(self) -> None:
+        self._certified = False
         self.start_over()
 
     def start_over(self) -> None:
@@ -71,16 +72,18 @@ class Judge:
     def verdict(self, n_iter: int, epoch: Epoch, watched: float) -> Verdict | None:
         """Return why the fit should stop here, or None."""
         control, pace = self.control, self.run.pace
-        if control.tol is None:
+        if self.run.tol is None:
             return None
-        allowed = allowance(control.tol, watched, self.baseline)
+        allowed = self.run.allowance(watched)
         level = self._plateau.note(watched, allowed) >= control.n_iter_no_change
         if not self._seeks_optimum:
             # A schedule that answers plateaus gets a few tries first.
             patient = pace.schedule.can_lower_noise(pace.memory)
             ended = self._plateau.length >= 3 * control.n_iter_no_change if patient else level
             return Verdict.STALLED if ended else None
+        self._certified = epoch.gap is not None and math.isfinite(epoch.gap)
         if epoch.gap is not None:
+            self.optimality = self.run.relative(epoch.gap, watched)
             return Verdict.CONVERGED if epoch.gap <= allowed else None
         if not level:
             return None
@@ -93,17 +96,21 @@ class Judge:
 
     def conclude(self, out_of_budget: bool) -> bool:
         """Return whether a run that ended without converging has done so after all. Warn if it fell short."""
-        if self.control.tol is None:
+        if self.run.tol is None:
             return False
-        if self._seeks_optimum and self._is_optimal():
+        if self._seeks_optimum and not self._certified and self._is_optimal():
             return True
         if out_of_budget:
             goal = "the optimum" if self._seeks_optimum else "a plateau"
             warn(f"max_iter was reached before {goal}. Raise max_iter or tol, or set tol=None.")
         elif self._seeks_optimum:
             warn(
-                "The objective stopped falling more than tol above the optimum. Try another eta0, "
-                "learning_rate='adaptive' or solver='auto', or raise tol."
+                "The objective stopped falling more than tol above the optimum. "
+                + (
+                    "Try another eta0, learning_rate='adaptive' or solver='auto', or raise tol."
+                    if self.solver.takes_step
+                    else "Rounding hides any further fall: raise tol."
+                )
             )
         return False
 
@@ -112,9 +119,9 @@ class Judge:
         return self.problem.loss.has_optimum and not self.control.early_stopping
 
     def _is_optimal(self) -> bool:
-        assert self.control.tol is not None
         with self.recorder.off_the_books(timed=True):
-            return is_optimal(self.problem, self.run.model(), self.control.tol, self.baseline)
+            self.optimality, optimal = challenge(self.problem, self.run)
+        return optimal
 
 
 def warn(message: str) -> None:
@@ -124,23 +131,20 @@ def warn(message: str) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=1 + len(list(inside)))
 
 
-def allowance(tol: float, value: float, baseline: float) -> float:
-    """Return the gap that `tol` permits. The floor lets a perfect fit end."""
-    return tol * max(value, 1e-10 * baseline)
-
-
-def is_optimal(problem: Problem, x: Array, tol: float, baseline: float) -> bool:
-    """Return whether L-BFGS, started at `x`, fails to lower the objective by more than `tol`.
+def challenge(problem: Problem, run: Run) -> tuple[float, bool]:
+    """Run Newton's method from the model. Return the model's relative gap, and whether that is within `tol`.
 
     A plateau alone proves nothing: a step that is too small or too large makes one anywhere. The
-    challenge ends as soon as it wins, which far from the optimum takes a pass or two.
+    challenge ends as soon as it wins, after a few passes; the gap is then only a lower bound.
     """
-    start = Point.at(problem, x)
-    allowed, gain = allowance(tol, start.value, baseline), 0.0
-    if problem.loss.smooth and gap_bound(problem, steepest(problem, start)) <= allowed:
-        return True
-    for point, _, gap in islice(descent(problem, start, [], 5), _CHALLENGE_STEPS):
-        gain = start.value - point.value
-        if gain > allowed or gain + gap <= allowed:
-            return gain <= allowed
-    return 2 * gain <= allowed
+    start, gain = problem.value(run.model()), 0.0
+    allowed = run.allowance(start)
+    for iterate in islice(
+        Descent(problem, lambda _: allowed / 4, {}).iterates(run.model()), _CHALLENGE_STEPS
+    ):
+        gain = max(gain, start - iterate.value)
+        if gain > allowed:
+            break
+        if (gap := start - iterate.value + iterate.gap) <= allowed or iterate.gap <= allowed / 4:
+            return run.relative(max(gap, 0.0), start), gap <= allowed
+    return run.relative(gain, start), False

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.model_selection import train_test_split
 
+from sksg.backends.cpu.threads import serial_blas
 from sksg.estimators import saving
 from sksg.estimators.inputs import as_features, as_floats, as_weights
 from sksg.estimators.model import LinearModel, dense
@@ -103,13 +104,18 @@ class BaseSG(LinearModel):
         shape = n_outputs, matrix.shape[1]
         start = self._start(shape, resuming, *initial)
         training = Training(self, method, n_outputs, is_regressor(self), streaming, earlier, start, seed)
-        progress, outcome, eta0 = training.run(sample, held_out)
+        with serial_blas():
+            progress, outcome, eta0 = training.run(sample, held_out)
 
         coef, draft.intercept_ = progress.scaler.to_user(progress.model, n_outputs)
         draft.coef_ = draft._shaped(coef)
         draft._progress = replace(progress, class_totals=totals)
         draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, self.loss
-        draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
+        draft.n_iter_, draft.converged_, draft.optimality_ = (
+            outcome.n_iter,
+            outcome.converged,
+            outcome.optimality,
+        )
         draft.t_ = (self.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
         draft.history_ = (
             continued(self.history_, outcome.history) if earlier and streaming else outcome.history

@@ -74,7 +74,7 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool) -> Method:
         solver = _twin(p.solver)
     elif p.solver == "auto":
         wants_sgd = bool(streaming or schedule or eta0 or batch_size or p.average)
-        solver = auto.choose(loss, wants_sgd=wants_sgd, few_epochs=p.max_iter < 100 or p.early_stopping)
+        solver = auto.choose(loss, wants_sgd=wants_sgd, early_stopping=p.early_stopping)
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()

@@ -57,10 +57,11 @@ class Training:
             baseline = stream.baseline + (baseline - stream.baseline) * sample.n_rows / n_rows
 
         run, keys = self._resume(problem, scaler)
+        run.tol, run.baseline, run.rows_in_stream = self._tolerance(problem), baseline, n_rows - sample.n_rows
         held_out = (
             self._problem(validation, scaler, validation.weight / validation.n_rows) if validation else None
         )
-        outcome = Driver(problem, self.method.solver, run, self._control(problem), baseline, held_out).drive()
+        outcome = Driver(problem, self.method.solver, run, self._control(), held_out).drive()
 
         averaged = run.average.count if run.average else 0
         progress = Progress(
@@ -184,21 +185,16 @@ class Training:
                 run.average = Average(carried(earlier.average) * earlier.n_averaged, earlier.n_averaged)
         return run, (solver_key, schedule_key)
 
-    def _control(self, problem: Problem) -> Control:
-        p, solver = self.parameters, self.method.solver
-        tol = (
-            (NOISY_TOLERANCE if solver.is_noisy(problem) else solver.tolerance)
-            if isinstance(p.tol, str)
-            else p.tol
-        )
-        return Control(
-            max_iter=1 if self.streaming else p.max_iter,
-            tol=None if self.streaming else tol,
-            n_iter_no_change=p.n_iter_no_change,
-            early_stopping=p.early_stopping,
-            exact_history=p.exact_history,
-            verbose=bool(p.verbose),
-        )
+    def _tolerance(self, problem: Problem) -> float | None:
+        tol, solver = self.parameters.tol, self.method.solver
+        if isinstance(tol, str):
+            tol = NOISY_TOLERANCE if solver.is_noisy(problem) else solver.tolerance
+        return None if self.streaming else tol
+
+    def _control(self) -> Control:
+        p = self.parameters
+        epochs = 1 if self.streaming else p.max_iter
+        return Control(epochs, p.n_iter_no_change, p.early_stopping, p.exact_history, bool(p.verbose))
 
 
 def first_seed(random_state: Any) -> int:

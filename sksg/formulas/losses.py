@@ -91,14 +91,11 @@ def poisson(z: float, y: float) -> Pair:
 
 @register_jitable
 def softmax(z: np.ndarray, label: int) -> float:
-    """Return the multinomial log loss, and overwrite the scores `z` with their slopes.
-
-    For the label -1, the slopes are the probabilities.
-    """
+    """Return the multinomial log loss, and overwrite the scores `z` with their slopes."""
     top = z[0]
     for k in range(1, len(z)):
         top = z[k] if z[k] > top else top
-    value = top - z[max(label, 0)]
+    value = top - z[label]
     total = top - top
     for k in range(len(z)):
         z[k] = exp(z[k] - top)
@@ -173,6 +170,37 @@ def second_derivative(code: int, z: float, y: float, parameter: float) -> float:
     return 2.0 if curved and y * z < 1 else 0.0
 
 
+@register_jitable
+def envelope(code: int, z: float, y: float, parameter: float, width: float) -> tuple[float, float, float]:
+    """Return the value, slope and curvature of `min_u loss(u) + (z - u)^2 / (2 width)`.
+
+    It is for the losses that are made of straight and quadratic pieces. Each is the largest value of
+    `s * (z - centre) - margin * |s| - softness * s^2 / 2` for `s` from `low` to `high`, and the
+    envelope adds `width` to the softness.
+    """
+    centre, margin, softness, low, high = y, 0 * z, 0 * z, -math.inf + 0 * z, math.inf + 0 * z
+    if code in (HINGE, SQUARED_HINGE, MODIFIED_HUBER):
+        limit = 1 if code == HINGE else (4 if code == MODIFIED_HUBER else high)
+        centre, softness = y * (parameter if code == HINGE else 1), 0.0 if code == HINGE else 0.5
+        low, high = (-limit if y > 0 else 0.0), (0.0 if y > 0 else limit)
+    elif code == PINBALL:
+        low, high = -parameter, 1 - parameter
+    elif code == EPSILON_INSENSITIVE:
+        margin, low, high = parameter, -1.0, 1.0
+    elif code == SQUARED_EPSILON_INSENSITIVE:
+        margin, softness = parameter, 0.5
+    else:
+        softness, low, high = (
+            1.0,
+            (-parameter if code == HUBER else low),
+            (parameter if code == HUBER else high),
+        )
+    excess, bend = z - centre - _clip(z - centre, margin), 1 / (softness + width)
+    slope = min(max(excess * bend, low), high)
+    curved = low < slope < high and (excess != 0 or margin == 0)
+    return slope * (excess - slope * (softness + width) / 2), slope, (bend if curved else 0.0)
+
+
 class Loss(NamedTuple):
     """What solvers and backends know about a loss."""
 
@@ -187,6 +215,15 @@ class Loss(NamedTuple):
     """False where the objective is least for the useless all-zero model."""
     log_link: bool = False
     """Whether the prediction is `exp` of the score."""
+
+    @property
+    def quadratic(self) -> bool:
+        return self.code == SQUARED_ERROR
+
+    @property
+    def analytic(self) -> bool:
+        """Whether the second derivative has no jumps."""
+        return self.code in (LOG_LOSS, SOFTMAX, SIGMOID_SQUARED, SQUARED_ERROR, POISSON)
 
 
 MULTINOMIAL = Loss("log_loss", SOFTMAX, 0.5)

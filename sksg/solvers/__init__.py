@@ -8,7 +8,7 @@ from sksg.solvers.base import Epoch, Iteration, Run, Solver
 from sksg.solvers.dynamic import Dynamic
 from sksg.solvers.gd import GD
 from sksg.solvers.iretr import IRETR
-from sksg.solvers.lbfgs import LBFGS
+from sksg.solvers.newton import Newton
 from sksg.solvers.registry import available, register
 from sksg.solvers.saga import SAGA
 from sksg.solvers.sarah import SARAH
@@ -22,7 +22,6 @@ from sksg.solvers.trish import TRish
 __all__ = [
     "GD",
     "IRETR",
-    "LBFGS",
     "SAGA",
     "SARAH",
     "SGD",
@@ -36,6 +35,7 @@ __all__ = [
     "Epoch",
     "Iteration",
     "Length",
+    "Newton",
     "Problem",
     "Run",
     "Solver",

@@ -2,17 +2,15 @@
 
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Solver
-from sksg.solvers.lbfgs import LBFGS
+from sksg.solvers.newton import Newton
 from sksg.solvers.saga import SAGA
 from sksg.solvers.sgd import SGD
 
 
-def choose(loss: Loss, *, wants_sgd: bool, few_epochs: bool) -> Solver:
-    """Choose a solver.
-
-    `wants_sgd` is for a stream, or for a step, schedule, batch size or averaging set by the user.
-    `few_epochs` is for a small budget or early stopping.
-    """
-    if wants_sgd or not loss.smooth:
+def choose(loss: Loss, *, wants_sgd: bool, early_stopping: bool) -> Solver:
+    """Choose a solver. `wants_sgd` is for a stream, or a step, schedule, batch size or averaging that is set."""
+    if wants_sgd or not loss.has_optimum:
         return SGD()
-    return SAGA() if few_epochs else LBFGS()
+    if early_stopping:
+        return SAGA() if loss.smooth else SGD()
+    return Newton()

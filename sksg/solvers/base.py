@@ -50,6 +50,11 @@ class Run:
     step_is_given: bool = False
     schedule_is_default: bool = True
     streaming: bool = False
+    rows_in_stream: int = 0
+    """The rows that came before this chunk."""
+    tol: float | None = None
+    baseline: float = 0.0
+    """The objective of the all-zero model: the yardstick for "tiny" and "huge"."""
     state: dict[str, Any] = field(default_factory=dict)
     """Numbers and parameter vectors that the solver needs to carry on. Saved with the model."""
     cache: dict[str, Any] = field(default_factory=dict)
@@ -76,6 +81,15 @@ class Run:
         start = self.state.get("next_row", 0)
         self.state["next_row"] = (start + int(size)) % n
         return np.arange(start, start + size) % n
+
+    def relative(self, gap: float, value: float) -> float:
+        """Return a gap as `tol` measures it. The floor lets a perfect fit end."""
+        return gap / (max(value - gap, 1e-10 * self.baseline) or 1.0)
+
+    def allowance(self, value: float) -> float:
+        """Return the gap that `tol` permits below this value."""
+        tol = self.tol or 0.0
+        return tol * max(value / (1 + tol), 1e-10 * self.baseline)
 
     def model(self) -> Array:
         """Return the parameters to predict with."""
@@ -127,6 +141,21 @@ class Solver(BaseEstimator):
         The caller may stop after any yield, so `run` must be up to date by then.
         """
         raise NotImplementedError
+
+
+@dataclass(eq=False, repr=False)
+class StepFree(Solver):
+    """A method that takes no step size and no batch size."""
+
+    takes_step = False
+    takes_schedule = False
+    takes_batches = False
+
+    def default_schedule(self, problem: Problem, step_is_given: bool, streaming: bool) -> Schedule:
+        return Constant()
+
+    def first_step(self, problem: Problem, run: Run) -> float:
+        return 1.0
 
 
 def inverse(smoothness: float) -> float:

@@ -4,32 +4,105 @@ A row's `bends` are its weighted second derivatives in its scores, one per outpu
 they are the probabilities times the row's weight, from which the matrix `diag(p) - p p'` follows.
 """
 
+from typing import Any
+
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous
 from sksg.backends.cpu.model import Data, or_one, target
 from sksg.backends.cpu.weights import n_outputs
-from sksg.formulas.losses import LINEAR, SOFTMAX, second_derivative, softmax
+from sksg.formulas.elementary import exp
+from sksg.formulas.losses import LINEAR, LOG_LOSS, SOFTMAX, envelope, pointwise, second_derivative, softmax
 from sksg.jit import Kernel
 from sksg.problem import Array
 
 
 @Kernel
-def bends_from_scores(data: Data, order: Array, scores: Array, bends: Array) -> None:
-    """Both arrays have a line for each row in `order`."""
+def bends_from_scores(
+    data: Data, order: Array, scores: Array, damping: float, share: float, bends: Array
+) -> None:
+    """Set a line of `bends`, times `share`, for each row in `order`. See `Curvature.measure` for `damping`."""
     outputs = n_outputs(data.shape)
+    if not present(data.shape.outputs) and data.loss == LOG_LOSS:
+        sum_contiguous(len(order), _logistic_bend, (data, order, scores, damping, share, bends))
+        return
     for r in range(len(order)):
-        i = get(order, r, 0)
+        i, line = get(order, r, 0), bends[r]
+        for k in range(outputs):
+            line[k] = get(scores, r * outputs + k, 0.0)
         if present(data.shape.outputs) and data.loss == SOFTMAX:
-            for k in range(outputs):
-                bends[r, k] = scores[r, k]
-            softmax(bends[r], -1)
+            _damped_probabilities(line, int(get(data.targets, i, 0.0)), damping)
         else:
             for k in range(outputs):
-                y = target(data, i, k)
-                bends[r, k] = second_derivative(data.loss, scores[r, k], y, data.loss_parameters[k])
+                line[k] = _damped(
+                    data, data.loss, line[k], target(data, i, k), data.loss_parameters[k], damping
+                )
         for k in range(outputs):
-            bends[r, k] *= or_one(data.weights, i)
+            line[k] *= share * or_one(data.weights, i)
+
+
+@register_jitable
+def _logistic_bend(r: int, shared: Any) -> float:
+    data, order, scores, damping, share, bends = shared
+    i = get(order, r, 0)
+    bend = _damped(
+        Data(*data[:-1], 0.0), LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping
+    )
+    put(bends, r, bend * share * or_one(data.weights, i))
+    return 0.0
+
+
+@register_jitable
+def _damped(data: Data, code: int, z: float, y: float, parameter: float, damping: float) -> float:
+    if data.smoothing:
+        loss, slope, bend = envelope(code, z, y, parameter, data.smoothing)
+    else:
+        (loss, slope), bend = pointwise(code, z, y, parameter), second_derivative(code, z, y, parameter)
+    # Near its least value, a loss that is computed as a difference is all rounding.
+    return max(bend, damping * slope * slope / (2 * loss + 1e-12 * abs(slope) + 1e-300)) if damping else bend
+
+
+@register_jitable
+def _damped_probabilities(line: Array, label: int, damping: float) -> None:
+    """Overwrite scores with probabilities, raising the label's to the damped least."""
+    loss = softmax(line, label)
+    miss = -line[label]
+    least = damping * miss * miss / (2 * loss) if miss > 0.5 else 0.0
+    raised = max(exp(-loss), least)
+    for k in range(len(line) if raised == least else 0):
+        line[k] *= (1 - raised) / max(miss, 0.5)
+    line[label] = raised
+
+
+@register_jitable
+def smoothed_losses_and_slopes(data: Data, rows: Array, block: Array) -> float:
+    loss = 0.0
+    for r in range(len(rows)):
+        i = get(rows, r, 0)
+        for k in range(n_outputs(data.shape)):
+            value, slope, _ = envelope(
+                data.loss, block[r, k], target(data, i, k), data.loss_parameters[k], data.smoothing
+            )
+            block[r, k] = or_one(data.weights, i) * slope
+            loss += or_one(data.weights, i) * value
+    return loss
+
+
+@Kernel
+def unsmoothed(data: Data, order: Array, scores: Array) -> tuple[float, float]:
+    """Return the sum of the losses with their kinks, and of their heights above the envelope's tangents."""
+    outputs, loss, gap = n_outputs(data.shape), 0.0, 0.0
+    for r in range(len(order)):
+        i = get(order, r, 0)
+        for k in range(outputs):
+            z, y, parameter = get(scores, r * outputs + k, 0.0), target(data, i, k), data.loss_parameters[k]
+            exact, (value, slope, _) = (
+                pointwise(data.loss, z, y, parameter)[0],
+                envelope(data.loss, z, y, parameter, data.smoothing),
+            )
+            loss += or_one(data.weights, i) * exact
+            gap += or_one(data.weights, i) * (exact - value - data.smoothing * slope * slope / 2)
+    return loss, gap
 
 
 @register_jitable

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sksg.backends.cpu import bending, passes
+from sksg.backends.cpu.hessian import LinearCurvature
 from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.reader import EMPTY, Reader
 from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer, row_size
@@ -14,6 +15,7 @@ from sksg.backends.cpu.stepping import Rule
 from sksg.backends.cpu.sweeper import sweeper
 from sksg.backends.cpu.threads import Pieces, piece_length, share_out
 from sksg.backends.cpu.weights import Shape
+from sksg.curvature import Curvature
 from sksg.formulas import losses
 from sksg.jit import read_only
 from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
@@ -52,16 +54,16 @@ class LinearProblem(Problem):
             l1=l1,
             l2=l2,
         )
-        self._outputs, self._n_jobs = n_outputs, n_jobs
+        self._outputs, self.n_jobs = n_outputs, n_jobs
         self._sparse = not isinstance(X, np.ndarray)
-        self._row_size = row_size(X)
-        self._X, self._units = X, units
+        self.row_size = row_size(X)
+        self.X, self.units = X, units
         # Moving the centre to the intercept cancels digits: as many as it is deviations from zero.
         movable = units is None or np.abs(units.centre * units.factor).max() < _FAR
         rows = as_rows(X, None if movable else units)
-        self._reader = Reader(rows, self._row_size, n_jobs, units if movable else None)
-        self._row_work = self._reader.row_work(n_outputs)
-        self._data = Data(
+        self.reader = Reader(rows, self.row_size, n_jobs, units if movable else None)
+        self._row_work = self.reader.row_work(n_outputs)
+        self.data = Data(
             loss.code,
             rows,
             Shape(self._width, n_outputs if n_outputs > 1 else None),
@@ -69,42 +71,44 @@ class LinearProblem(Problem):
             read_only(EMPTY if sample.weights is None else sample.weights),
             read_only(loss_parameters),
             float(fit_intercept),
-            ahead=min(max(4, int(_BYTES_AHEAD / (self._row_size * X.dtype.itemsize))), 10),
+            ahead=min(max(4, int(_BYTES_AHEAD / (self.row_size * X.dtype.itemsize))), 10),
         )
 
     def zeros(self) -> Array:
         return aligned_zeros(self.n_parameters)
 
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
-        return self._evaluate(self._data, x, rows, with_gradient=False)[0]
+        return self._evaluate(self.data, x, rows, with_gradient=False)[0]
 
     def loss_and_gradient(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
-        return self._evaluate(self._data, x, rows)[:2]
+        return self._evaluate(self.data, x, rows)[:2]
 
     def loss_gradient_and_variance(self, x: Array, rows: Array | None) -> tuple[float, Array, float]:
-        loss, gradient, mean_square = self._evaluate(self._data, x, rows, norms=self._squared_norms)
+        loss, gradient, mean_square = self._evaluate(self.data, x, rows, norms=self._squared_norms)
         count = self.n_rows if rows is None else len(rows)
         return loss, gradient, max(0.0, mean_square - gradient @ gradient) * count / max(1, count - 1)
 
     def hessian(self, x: Array, rows: Array | None = None) -> Callable[[Array], Array]:
-        order = self._order if rows is None else self._physical(rows)
+        order = self.physical(rows)
         bends = np.empty((len(order), self._outputs))
-        self._evaluate(self._data, x, rows, with_gradient=False, scores=bends.ravel())
-        bending.bends_from_scores(self._data, order, bends, bends)
-        bends /= len(order)
+        self._evaluate(self.data, x, rows, with_gradient=False, scores=bends.ravel())
+        bending.bends_from_scores(self.data, order, bends.ravel(), 0.0, 1 / len(order), bends)
 
         def product(vector: Array) -> Array:
             self.evaluations += len(order)
             return self.add_l2(
-                self._reader.run(self._data, vector, order, bends=bends.ravel()).gradient, vector
+                self.reader.run(self.data, vector, order, bends=bends.ravel()).gradient, vector
             )
 
         return product
 
+    def curvature(self) -> Curvature:
+        return LinearCurvature(self)
+
     def baseline(self) -> float:
         # At zero every class has the same loss, so one row tells.
         alike = self.loss.name in losses.MARGIN_LOSSES
-        data = self._data._replace(weights=read_only(EMPTY)) if alike else self._data
+        data = self.data._replace(weights=read_only(EMPTY)) if alike else self.data
         order = self._order[:1] if alike else self._order
         return passes.loss_at_zero(data, order, np.empty(self._outputs)) / len(order)
 
@@ -114,7 +118,7 @@ class LinearProblem(Problem):
 
     def smoothness(self, rows: Array | None = None) -> float:
         # Power iteration on X'CX, whose product with v is the gradient of least squares towards 0.
-        gram = self._data._replace(
+        gram = self.data._replace(
             shape=Shape(self._width, None),
             targets=read_only(np.zeros((self._height, 1))),
             weights=read_only(np.full(self._height, self._row_curvature)),
@@ -133,16 +137,16 @@ class LinearProblem(Problem):
         return bound
 
     def parameter_scale(self) -> float:
-        return self._target_size / (self._mean(self._squared_norms) or 1.0) ** 0.5
+        return self.target_size / (self._mean(self._squared_norms) or 1.0) ** 0.5
 
     def amortising_batch(self) -> int:
-        return int(np.ceil(self._width / self._row_size))
+        return int(np.ceil(self._width / self.row_size))
 
     def table(self, x: Array, entries: Array | None = None) -> Table:
         if entries is None or entries.shape != (self._height, self._outputs):
             entries = np.zeros((self._height, self._outputs))
-            return Table(entries, self._evaluate(self._data, x, None, table=entries.ravel())[1])
-        given = self._data._replace(targets=read_only(entries), weights=read_only(EMPTY), loss=losses.LINEAR)
+            return Table(entries, self._evaluate(self.data, x, None, table=entries.ravel())[1])
+        given = self.data._replace(targets=read_only(entries), weights=read_only(EMPTY), loss=losses.LINEAR)
         return Table(entries.copy(), self._evaluate(given, x, None)[1])
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
@@ -159,7 +163,7 @@ class LinearProblem(Problem):
         def checked(order: Array, steps: Array) -> Swept:
             if not len(order) or len(steps) not in (1, -(-len(order) // size)):
                 raise ValueError("A sweep needs rows, and one step size per batch or one for all.")
-            swept = run(self._physical(order), np.ascontiguousarray(steps, np.float64))
+            swept = run(self.physical(order), np.ascontiguousarray(steps, np.float64))
             self.evaluations += cost * swept.rows + swept.trial_rows
             return swept
 
@@ -182,8 +186,8 @@ class LinearProblem(Problem):
         self, data: Data, x: Array, rows: Array | None, with_gradient: bool = True, **arrays: Array
     ) -> tuple[float, Array, float]:
         """Return the means over `rows` of the loss, the gradient and the gradient's squared norm."""
-        order = self._order if rows is None else self._physical(rows)
-        loss, gradient, squares = self._reader.run(data, x, order, with_gradient, **arrays)
+        order = self.physical(rows)
+        loss, gradient, squares = self.reader.run(data, x, order, with_gradient, **arrays)
         gradient *= 1 / len(order)
         self.evaluations += len(order)
         return loss / len(order), gradient, squares / len(order)
@@ -191,9 +195,12 @@ class LinearProblem(Problem):
     @cached_property
     def _standard(self) -> Data:
         """The data with each entry read in standard units, as single steps need it."""
-        return self._data._replace(rows=as_rows(self._X, self._units))
+        return self.data._replace(rows=as_rows(self.X, self.units))
 
-    def _physical(self, rows: Array) -> Array:
+    def physical(self, rows: Array | None) -> Array:
+        """Return the places in X of rows of the sample."""
+        if rows is None:
+            return self._order
         rows = np.ascontiguousarray(rows, np.uint32)
         # Kernels do not check bounds, and row numbers can come from a user's solver.
         if len(rows) and rows[rows.argmax()] >= self.n_rows:
@@ -212,7 +219,7 @@ class LinearProblem(Problem):
 
     def _mean(self, per_row: Array) -> float:
         """Return the weighted mean over the sample."""
-        weights = self._data.weights
+        weights = self.data.weights
         weighted = per_row * weights if len(weights) else per_row
         return float((weighted if self._members is None else weighted[self._members]).sum()) / self.n_rows
 
@@ -224,27 +231,27 @@ class LinearProblem(Problem):
             buffer = self._buffer()
             for start, end in pieces:
                 passes.squared_norms(
-                    self._standard.rows, buffer, self._order[start:end], self._data.bias, norms
+                    self._standard.rows, buffer, self._order[start:end], self.data.bias, norms
                 )
 
-        share_out(task, self.n_rows, self._row_size, self._n_jobs)
+        share_out(task, self.n_rows, self.row_size, self.n_jobs)
         return norms
 
     @cached_property
     def _rarity(self) -> Array:
         """Per feature, the inverse of the share of rows that have it, or 0 if none has."""
-        counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self._row_size)
+        counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self.row_size)
         for start in range(0, self.n_rows, length):
             passes.count_columns(self._standard.rows, buffer, self._order[start : start + length], counts)
         return np.divide(self.n_rows, counts, out=counts, where=counts > 0)
 
     @cached_property
-    def _target_size(self) -> float:
+    def target_size(self) -> float:
         """How large scores have to be."""
-        labels = self.loss.name in losses.MARGIN_LOSSES or self._data.targets.shape[1] < self._outputs
+        labels = self.loss.name in losses.MARGIN_LOSSES or self.data.targets.shape[1] < self._outputs
         if labels or self.loss.log_link:
             return 1.0
-        return self._mean(np.square(self._data.targets).mean(axis=1)) ** 0.5 or 1.0
+        return self._mean(np.square(self.data.targets).mean(axis=1)) ** 0.5 or 1.0
 
     @cached_property
     def _row_curvature(self) -> Array | float:
@@ -252,8 +259,8 @@ class LinearProblem(Problem):
         curvature: Array | float = self.loss.curvature
         if self.loss.code == losses.POISSON:
             # The second derivative is the predicted mean, which goes from 1 to about the target.
-            counts = self._data.targets.max(axis=1)
+            counts = self.data.targets.max(axis=1)
             curvature = np.maximum(counts, max(1.0, self._mean(counts)))
         elif not self.loss.smooth:
-            curvature /= self._target_size
-        return curvature * self._data.weights if len(self._data.weights) else curvature
+            curvature /= self.target_size
+        return curvature * self.data.weights if len(self.data.weights) else curvature

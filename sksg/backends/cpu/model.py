@@ -28,6 +28,8 @@ class Data(NamedTuple):
     """The intercept's feature: 1, or 0 to leave the intercept alone."""
     ahead: int
     """How many rows ahead to prefetch. A shuffled pass otherwise spends most of its time waiting."""
+    smoothing: float = 0.0
+    """For whole-sample passes, the width of the envelope that stands in for a loss with kinks."""
 
 
 @register_jitable

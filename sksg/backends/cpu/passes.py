@@ -3,13 +3,13 @@
 from numba import uint64
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.bending import bend
+from sksg.backends.cpu.bending import bend, smoothed_losses_and_slopes
 from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous
 from sksg.backends.cpu.model import Data, loss_and_slopes, or_one
 from sksg.backends.cpu.rows import Row, Rows, column, load, value
 from sksg.backends.cpu.tiles import add_block, score_block
 from sksg.backends.cpu.weights import n_outputs
-from sksg.formulas.losses import LOG_LOSS, SIGMOID_SQUARED, pointwise
+from sksg.formulas.losses import LOG_LOSS, POISSON, SIGMOID_SQUARED, pointwise
 from sksg.jit import Kernel
 from sksg.problem import Array
 
@@ -73,11 +73,15 @@ def along(data: Data, order: Array, start: Array, end: Array, t: float, block: A
 @register_jitable
 def _losses_and_slopes(data: Data, rows: Array, block: Array) -> float:
     """With the loss fixed, a loop over rows vectorises. That pays for those that need `exp`."""
+    if data.smoothing:
+        return smoothed_losses_and_slopes(data, rows, block)
     if not present(data.shape.outputs):
         if data.loss == LOG_LOSS:
             return sum_contiguous(len(rows), _loss_and_slope, (LOG_LOSS, data, rows, block))
         if data.loss == SIGMOID_SQUARED:
             return sum_contiguous(len(rows), _loss_and_slope, (SIGMOID_SQUARED, data, rows, block))
+        if data.loss == POISSON:
+            return sum_contiguous(len(rows), _loss_and_slope, (POISSON, data, rows, block))
     loss = 0.0
     for r in range(len(rows)):
         loss += loss_and_slopes(data, get(rows, r, 0), block[r])

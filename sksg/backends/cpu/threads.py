@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from threading import Event
-from typing import TypeVar
+from threading import Event, Lock
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -22,13 +23,18 @@ def piece_length(work_per_item: float) -> int:
 
 
 def share_out(
-    task: Callable[[Pieces], Result], n_items: int, work_per_item: float, n_jobs: int | None, setup: float = 0
+    task: Callable[[Pieces], Result],
+    n_items: int,
+    work_per_item: float,
+    n_jobs: int | None,
+    setup: float = 0,
+    length: int = 0,
 ) -> list[Result]:
     """Run `task` once per thread, over that thread's `(start, end)` pieces of `range(n_items)`.
 
-    `setup` is the work that each further thread adds.
+    `setup` is the work that each further thread adds. `length` fixes the size of a piece.
     """
-    length = piece_length(work_per_item)
+    length = length or piece_length(work_per_item)
     n_threads = min(n_items, int(n_items * work_per_item / (_WORK_PER_THREAD + setup)))
     n_threads = min(n_threads, thread_count(n_jobs)) if n_threads > 1 else 1
     if n_threads == 1:
@@ -55,11 +61,39 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`. None follows the limit that joblib or threadpoolctl put on native threads."""
+    """Resolve `n_jobs`. None follows the limit that joblib or threadpoolctl put on BLAS."""
     if n_jobs is None:
-        return min([_cores(), *(library.num_threads for library in _native_pools().lib_controllers)])
+        with _BLAS_LOCK:
+            limits = _blas_threads if _blas_users else [library.num_threads for library in _blas()]
+            return min([_cores(), *limits])
     return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
 
 
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on the calling threads. Its own would spin, after each call, on the cores that kernels need."""
+    with _BLAS_LOCK:
+        if not _blas_users:
+            _blas_threads[:] = [library.num_threads for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
+        _blas_users.append(None)
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            _blas_users.pop()
+            for library, count in zip(_blas(), _blas_threads, strict=True) if not _blas_users else ():
+                library.set_num_threads(count)
+
+
+@cache
+def _blas() -> list[Any]:
+    return _native_pools().select(user_api="blas").lib_controllers
+
+
+_BLAS_LOCK = Lock()
+_blas_users: list[None] = []
+_blas_threads: list[int] = []
 _cores = cache(cpu_count)
 _native_pools = cache(ThreadpoolController)

@@ -1,0 +1,144 @@
+"""A linear model's problem as a second-order solver sees it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+Array = np.ndarray
+
+
+class Detail(IntEnum):
+    """How much of the Hessian is held as numbers."""
+
+    DIAGONAL = 0
+    BLOCKS = 1
+    """One matrix per output."""
+    MATRIX = 2
+
+
+class Site(NamedTuple):
+    """A point, its mean loss, the gradient of that plus L2, and what the backend kept of the pass."""
+
+    x: Array
+    loss: float
+    gradient: Array
+    scores: Any
+
+
+class Diagonal(NamedTuple):
+    """Per output and feature, the mean and the scatter about it, with curvature as the rows' weights."""
+
+    mean: Array
+    scatter: Array
+    weight: Array
+    """Per output, the curvature of the intercept."""
+
+
+class Quadratic(Protocol):
+    """A Hessian over some coordinates, L2 included, as the L1 solver needs it."""
+
+    diagonal: Array
+
+    def product(self, vector: Array, among: Array | None = None) -> Array:
+        """Multiply by the Hessian, or by its part over the coordinates numbered in `among`."""
+
+    def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
+        """Improve `y` by coordinate descent, given the model's gradient there."""
+
+
+@dataclass(eq=False)
+class Curvature(ABC):
+    """Losses and second derivatives over the rows that were last chosen with `use`.
+
+    Matrices leave L2 out. Their coordinates go output by output, each with its weights and then its
+    intercept, for features less `shift`. That keeps a large offset from swamping the other digits.
+    """
+
+    n_outputs: int
+    shift: Array
+    coupled: bool
+    """Whether adding one number to all of a row's scores changes nothing, as under softmax."""
+    target_size: float
+    smoothing: float = 0.0
+    """The width over which a loss's kinks are rounded off (its Moreau envelope)."""
+
+    @abstractmethod
+    def split(self, vector: Array) -> tuple[Array, Array]:
+        """Return views of a parameter vector: its weights, a line per output, and its intercepts."""
+
+    @abstractmethod
+    def use(self, rows: Array | None) -> None:
+        """Choose the rows."""
+
+    @abstractmethod
+    def at(self, x: Array) -> Site:
+        """Evaluate, in one pass."""
+
+    @abstractmethod
+    def along(self, start: Site, end: Site, t: float) -> tuple[float, float]:
+        """Return the mean loss at `start + t * (end - start)` and its derivative in `t`, without a pass."""
+
+    @abstractmethod
+    def unsmoothed(self, site: Site) -> tuple[float, float]:
+        """Return the mean loss with its kinks, and the duality gap that smoothing leaves."""
+
+    @abstractmethod
+    def measure(self, site: Site, damping: float) -> None:
+        """Take the second derivatives that the methods below work with.
+
+        None counts for less than `damping * slope^2 / (2 loss)`, which bounds the steps of rows that
+        lie where their loss is nearly straight.
+        """
+
+    @abstractmethod
+    def drift(self, site: Site) -> float:
+        """Return the most by which the last `matrix` can overstate the Hessian at `site`, as a factor."""
+
+    @abstractmethod
+    def cost(self, detail: Detail | None = None) -> float:
+        """Estimate the seconds for building this much of the Hessian, or for one pass, from sizes alone."""
+
+    @abstractmethod
+    def product(self, vector: Array) -> Array:
+        """Multiply a parameter vector by the Hessian, L2 included."""
+
+    @abstractmethod
+    def diagonal(self) -> Diagonal: ...
+
+    @abstractmethod
+    def blocks(self) -> Array: ...
+
+    @abstractmethod
+    def matrix(self) -> Array: ...
+
+    @abstractmethod
+    def restricted(self, outputs: Array, features: Array) -> Quadratic:
+        """Return the Hessian over these coordinates. The feature after the last is the intercept."""
+
+    def shifted_gradient(self, gradient: Array) -> Array:
+        """Return a gradient in the coordinates of the matrices, a line per output."""
+        weights, intercepts = self.split(gradient)
+        return np.concatenate([weights - intercepts[:, None] * self.shift, intercepts[:, None]], axis=1)
+
+    def shifted(self, x: Array) -> Array:
+        """Return a point or a move likewise."""
+        weights, intercepts = self.split(x)
+        return np.concatenate([weights, (intercepts + weights @ self.shift)[:, None]], axis=1)
+
+    def unshifted(self, lines: Array) -> Array:
+        """Undo `shifted`."""
+        lines, x = lines.reshape(self.n_outputs, -1), np.empty(lines.size)
+        weights, intercepts = self.split(x)
+        weights[:] = lines[:, :-1]
+        intercepts[:] = lines[:, -1] - weights @ self.shift
+        return x
+
+    def centre(self, vector: Array, weights_too: bool) -> Array:
+        """Remove, in place, what all outputs of a coupled model have in common."""
+        if self.coupled:
+            for part in self.split(vector)[0 if weights_too else 1 :]:
+                part -= part.mean(axis=0)
+        return vector

@@ -1,0 +1,181 @@
+"""Quadratic models of the objective. Each proposes a step and says how far off the optimum is."""
+
+import math
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas
+
+from sksg.curvature import Curvature, Detail, Site
+from sksg.newton import lasso
+from sksg.newton.algebra import conjugate_gradients, inverse_of
+from sksg.problem import Array, Problem
+
+_MAX_PRODUCTS = 300
+
+
+class Proposal(NamedTuple):
+    move: Array
+    fall: float
+    """What the model expects the move to gain."""
+    gap: float
+    """How far the objective may be above the optimum, if the model's Hessian holds."""
+
+
+class Aim(NamedTuple):
+    l1: float
+    accuracy: float
+    """The share of the model's fall that a step may leave unclaimed."""
+    allowed: float
+    """A gap that is small enough."""
+
+
+class Direct:
+    """The whole Hessian as a matrix, which BFGS updates keep current between refreshes."""
+
+    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+        self._curvature, self._matrix = curvature, curvature.matrix()
+        self._penalised = np.ones((curvature.n_outputs, len(curvature.shift) + 1))
+        self._penalised[:, -1] = 0
+        self._matrix.ravel()[:: len(self._matrix) + 1] += problem.l2 * self._penalised.ravel()
+
+    def learn(self, move: Array, change: Array) -> None:
+        move, change = self._curvature.shifted(move).ravel(), self._curvature.shifted_gradient(change).ravel()
+        expected = self._matrix @ move
+        bend, expected_bend = float(move @ change), float(move @ expected)
+        if bend > 1e-3 * expected_bend > 0:
+            blas.dger(1 / bend, change, change, a=self._matrix.T, overwrite_a=1)
+            blas.dger(-1 / expected_bend, expected, expected, a=self._matrix.T, overwrite_a=1)
+
+    def propose(self, here: Site, aim: Aim) -> Proposal:
+        curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
+        if aim.l1:
+            start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised.ravel()
+            quadratic = lasso.MatrixQuadratic(self._matrix)
+            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, 1e-3, 40)
+            move = end - start
+        else:
+            move, solved = -inverse_of(self._matrix)(gradient), True
+            fall = -float(gradient @ move) / 2
+        # On an exponential tail the gap is twice the model's fall, and a sampled Hessian may double that.
+        return Proposal(curvature.unshifted(move), fall, 4 * fall if solved else math.inf)
+
+    def _on_support(self, support: Array, slope: Array) -> Array:
+        return -inverse_of(self._matrix[np.ix_(support, support)])(slope)
+
+
+class Iterative:
+    """Conjugate gradients on Hessian products, preconditioned by the diagonal or by a block per output."""
+
+    def __init__(self, problem: Problem, curvature: Curvature, detail: Detail) -> None:
+        self._curvature, self._inverses = curvature, []
+        if detail is Detail.BLOCKS:
+            blocks, width = curvature.blocks(), len(curvature.shift)
+            diagonal = np.einsum("kii->ki", blocks)
+            diagonal[:, :width] += problem.l2
+            self._mean, scatter, weight = curvature.shift, diagonal[:, :width], diagonal[:, width]
+            self._inverses = [inverse_of(block) for block in blocks]
+        else:
+            self._mean, scatter, weight = curvature.diagonal()
+        wide = scatter.shape[1] > problem.n_rows
+        # What the rows cannot see has only the penalty's curvature, and may hide behind a small gradient.
+        self._over_least = 1 / (np.maximum(problem.l2, (1e-14 if wide else 1e-10) * scatter) + 1e-200)
+        # In a wide problem most directions are of that kind. Scaling them unequally would spread them out.
+        floor = np.quantile(scatter[0], 1 - problem.n_rows / 8 / scatter.shape[1]) if wide else 0.0
+        self._over_diagonal = 1 / (np.maximum(scatter, floor) + problem.l2 + 1e-200)
+        self._over_weight = 1 / (weight + 1e-200)
+
+    def propose(self, here: Site, aim: Aim) -> Proposal:
+        steps, first = conjugate_gradients(self._curvature.product, self._precondition, here.gradient), 0.0
+        for move, residual, square, fall in islice(steps, _MAX_PRODUCTS):  # noqa: B007
+            first = first or square
+            near = square <= aim.allowed
+            # A rough step is enough far from the optimum; near it, the residual has to vouch for the gap.
+            if square <= aim.accuracy * first and (4 * fall > aim.allowed or not near):
+                break
+            if near and self._hidden(residual, square) <= aim.allowed / (2 if fall else 1):
+                break
+        return Proposal(move, fall, 3 * fall + self._hidden(residual, square))
+
+    def _hidden(self, residual: Array, square: float) -> float:
+        """Bound the fall that a residual can still hold."""
+        weights, intercepts = self._curvature.split(residual)
+        centred = weights - self._mean * intercepts[:, None]
+        bound = float(
+            np.einsum("kj,kj,kj->", centred, centred, self._over_least) / 2
+            + intercepts**2 @ self._over_weight
+        )
+        return min(bound, 100 * square) if self._inverses else bound
+
+    def _precondition(self, residual: Array) -> Array:
+        curvature = self._curvature
+        if self._inverses:
+            lines = zip(self._inverses, curvature.shifted_gradient(residual), strict=True)
+            scaled = curvature.unshifted(np.array([inverse(line) for inverse, line in lines]))
+        else:
+            scaled = np.empty_like(residual)
+            (weights, intercepts), (out, out_intercepts) = curvature.split(residual), curvature.split(scaled)
+            np.multiply(self._mean, -intercepts[:, None], out=out)
+            out += weights
+            out *= self._over_diagonal
+            out_intercepts[:] = intercepts * self._over_weight - np.einsum("kj,kj->k", out, self._mean)
+        return curvature.centre(scaled, weights_too=True)
+
+
+class WorkingSet:
+    """For L1: the Hessian over the support and the weights that most want to join it."""
+
+    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+        self._curvature, self._l2 = curvature, problem.l2
+        mean, scatter, weight = curvature.diagonal()
+        squares = scatter + weight[:, None] * (mean - curvature.shift) ** 2 + problem.l2
+        self._scales = np.sqrt(np.column_stack([squares, weight])) + 1e-100
+
+    def propose(self, here: Site, aim: Aim) -> Proposal:
+        curvature = self._curvature
+        x, gradient = curvature.shifted(here.x), curvature.shifted_gradient(here.gradient)
+        held, excess = x != 0, np.abs(gradient) - aim.l1
+        held[:, -1] = True
+        places = np.flatnonzero(held | (excess > 0))
+        start, slope, scales, held = (array.ravel()[places] for array in (x, gradient, self._scales, held))
+        l1 = np.where(places % x.shape[1] == x.shape[1] - 1, 0.0, aim.l1)
+        violation = np.where(held, np.abs(slope + l1 * np.sign(start)), np.abs(slope) - l1)
+        gap = self._gap(np.abs(start) * scales, violation / scales, violation[l1 > 0], l1 > 0)
+        if gap <= aim.allowed:
+            return Proposal(np.zeros_like(here.x), 0.0, gap)
+
+        size = min(len(places), 2 * int(held.sum()) + 200)
+        chosen = np.sort(np.argpartition(np.where(held, -np.inf, -violation / scales), size - 1)[:size])
+        places, start = places[chosen], start[chosen]
+        quadratic = curvature.restricted(*np.divmod(places, x.shape[1]))
+
+        def on_support(support: Array, slope: Array) -> Array:
+            diagonal = quadratic.diagonal[support]
+            steps = conjugate_gradients(
+                lambda v: quadratic.product(v, support), lambda r: r / diagonal, slope
+            )
+            move, _, first, _ = next(steps)
+            for move, _, square, _ in islice(steps, int(min(60, 3 / aim.accuracy**0.5))):  # noqa: B007
+                if square <= aim.accuracy * first:
+                    break
+            return move
+
+        end, fall, _ = lasso.minimise(quadratic, on_support, start, slope[chosen], l1[chosen], 0.2, 8)
+        move = np.zeros(x.size)
+        move[places] = end - start
+        return Proposal(curvature.unshifted(move), fall, gap)
+
+    def _gap(self, sizes: Array, violations: Array, raw_violations: Array, penalised: Array) -> float:
+        """By convexity, the gap is at most each violation times that weight's error, taken to be its size."""
+        typical = float(sizes[penalised].sum()) / max(1, np.count_nonzero(sizes[penalised]))
+        errors = np.maximum(np.maximum(sizes * penalised, typical), 10 * violations)
+        gap = float(violations @ errors)
+        if not self._l2:
+            return gap
+        return min(
+            gap,
+            float(
+                raw_violations @ raw_violations / (2 * self._l2) + violations[~penalised] @ errors[~penalised]
+            ),
+        )
