@@ -234,6 +234,14 @@ class Problem(ABC):
         """
 
     @abstractmethod
+    def dual_sweeper(self, x: Array) -> Callable[[Array], tuple[float, float, float]]:
+        """Return a function that takes a dual coordinate step for each row of an order of all rows.
+
+        It changes `x`, which must start at zero. It returns the rows' mean loss and duality gap at
+        their visits, and a lower bound on the objective.
+        """
+
+    @abstractmethod
     def to_portable(self, x: Array) -> Array:
         """Return `x` as a NumPy array in the order that saved models use."""
 

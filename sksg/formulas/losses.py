@@ -19,7 +19,9 @@ def log_loss(z: float, y: float) -> Pair:
     margin = y * z
     miss = 1 / (1 + exp(margin))
     # Either branch takes the logarithm of a number between 1/2 and 1.
-    return -log(miss if margin < 0 else 1 - miss) - (margin if margin < 0 else 0.0), -y * miss
+    value = -log(miss if margin < 0 else 1 - miss) - (margin if margin < 0 else 0.0)
+    # A tiny loss is taken from its series, because 1 - miss has lost its digits.
+    return (value if miss > 1e-5 else miss * (1 + miss / 2)), -y * miss
 
 
 @register_jitable
@@ -96,14 +98,15 @@ def softmax(z: np.ndarray, label: int) -> float:
     for k in range(1, len(z)):
         top = z[k] if z[k] > top else top
     value = top - z[label]
-    total = top - top
+    others = top - top
     for k in range(len(z)):
         z[k] = exp(z[k] - top)
-        total += z[k]
+        others += 0.0 if k == label else z[k]
+    total = others + z[label]
     inverse = 1 / total
     for k in range(len(z)):
-        z[k] = z[k] * inverse - (1.0 if k == label else 0.0)
-    return value + log(total)
+        z[k] = (-others if k == label else z[k]) * inverse
+    return value + log(total) if others > 1e-5 else others * (1 - others / 2)
 
 
 (

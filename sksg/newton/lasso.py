@@ -6,6 +6,8 @@ does what coordinate descent is slow at on correlated columns.
 
 from collections.abc import Callable
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sksg.curvature import Quadratic
@@ -38,43 +40,51 @@ def _descend(matrix: Array, diagonal: Array, l1: Array, gradient: Array, y: Arra
                     gradient[j] += move * line[j]
 
 
+class Effort(NamedTuple):
+    accuracy: float
+    """A round that adds less than this share of the fall is the last."""
+    negligible: float
+    """So is one that adds less than this."""
+    rounds: int
+    solves: int
+    """Newton steps per round. Each but the last takes weights out of the support."""
+
+
 def minimise(
     quadratic: Quadratic,
     solve: Callable[[Array, Array], Array],
     start: Array,
     gradient: Array,
     l1: Array,
-    accuracy: float,
-    max_rounds: int,
+    effort: Effort,
 ) -> tuple[Array, float, bool]:
-    """Return the minimiser, the model's fall there, and whether the last round added under `accuracy` of it.
+    """Return the minimiser, the model's fall there, and whether the search came to its end.
 
     `solve(support, slope)` returns the Newton step on the coordinates numbered in `support`.
     """
-    y, gradient, total = start.copy(), gradient.copy(), 0.0
+    y, gradient, total, free = start.copy(), gradient.copy(), 0.0, l1 == 0
 
-    def fall_to(target: Array) -> tuple[float, Array]:
+    def move_to(target: Array) -> bool:
+        nonlocal y, gradient, total
         change = quadratic.product(target - y)
-        return float((y - target) @ (gradient + change / 2) + l1 @ (np.abs(y) - np.abs(target))), change
+        fall = float((y - target) @ (gradient + change / 2) + l1 @ (np.abs(y) - np.abs(target)))
+        if fall > 0:
+            y, gradient, total = target, gradient + change, total + fall
+        return fall > 0
 
-    for _ in range(max_rounds):
-        target = y.copy()
+    for _ in range(effort.rounds):
+        before, target, first = total, y.copy(), 1.0
         quadratic.descend(target, gradient, l1, 4)
-        gained, change = fall_to(target)
-        y, gradient = target, gradient + change
-
-        support, step = np.flatnonzero((y != 0) | (l1 == 0)), np.zeros_like(y)
-        step[support] = solve(support, (gradient + l1 * np.sign(y))[support])
-        reach = np.where((step * y < 0) & (l1 > 0), -y / step, np.inf)
-        first = min(1.0, float(reach.min()))
-        # Past the first change of sign, the weights that cross are held at zero.
-        for t in (*(t for t in (1.0, 0.3, 0.05) if t > first), first):
-            target = np.where(reach <= t, 0.0, y + t * step)
-            fall, change = fall_to(target)
-            if fall > 0:
-                y, gradient, gained = target, gradient + change, gained + fall
+        move_to(target)
+        for _ in range(effort.solves):
+            support, step = np.flatnonzero((y != 0) | free), np.zeros_like(y)
+            step[support] = solve(support, (gradient + l1 * np.sign(y))[support])
+            reach = np.where((step * y < 0) & ~free, -y / step, np.inf)
+            first = min(1.0, float(reach.min()))
+            # Past the first change of sign, the weights that cross are held at zero.
+            lengths = (*(t for t in (1.0, 0.3, 10 * first) if first < t <= 1), first)
+            if not any(move_to(np.where(reach <= t, 0.0, y + t * step)) for t in lengths) or first == 1:
                 break
-        total += gained
-        if gained <= accuracy * total and (first == 1 or gained <= 1e-9 * total or not gained > 0):
+        if total - before <= (effort.accuracy * total if first == 1 or effort.solves < 3 else 0) + effort.negligible:
             return y, total, True
     return y, total, False

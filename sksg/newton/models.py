@@ -52,8 +52,8 @@ class Direct:
         curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
         if aim.l1:
             start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised.ravel()
-            quadratic = lasso.MatrixQuadratic(self._matrix)
-            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, 1e-3, 40)
+            quadratic, effort = lasso.MatrixQuadratic(self._matrix), lasso.Effort(1e-3, aim.allowed / 1e6, 30, 60)
+            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
             move = end - start
         else:
             move, solved = -inverse_of(self._matrix)(gradient), True
@@ -161,14 +161,14 @@ class WorkingSet:
                     break
             return move
 
-        end, fall, _ = lasso.minimise(quadratic, on_support, start, slope[chosen], l1[chosen], 0.2, 8)
+        end, fall, _ = lasso.minimise(quadratic, on_support, start, slope[chosen], l1[chosen], lasso.Effort(0.2, 0.0, 8, 2))
         move = np.zeros(x.size)
         move[places] = end - start
         return Proposal(curvature.unshifted(move), fall, gap)
 
     def _gap(self, sizes: Array, violations: Array, raw_violations: Array, penalised: Array) -> float:
         """By convexity, the gap is at most each violation times that weight's error, taken to be its size."""
-        typical = float(sizes[penalised].sum()) / max(1, np.count_nonzero(sizes[penalised]))
+        typical = float(sizes[penalised].sum()) / max(1, int(np.count_nonzero(sizes[penalised])))
         errors = np.maximum(np.maximum(sizes * penalised, typical), 10 * violations)
         gap = float(violations @ errors)
         if not self._l2:

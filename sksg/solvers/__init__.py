@@ -12,6 +12,7 @@ from sksg.solvers.newton import Newton
 from sksg.solvers.registry import available, register
 from sksg.solvers.saga import SAGA
 from sksg.solvers.sarah import SARAH
+from sksg.solvers.sdca import SDCA
 from sksg.solvers.sgd import SGD
 from sksg.solvers.sirtr import SIRTR
 from sksg.solvers.storm import STORM
@@ -24,6 +25,7 @@ __all__ = [
     "IRETR",
     "SAGA",
     "SARAH",
+    "SDCA",
     "SGD",
     "SIRTR",
     "STORM",

@@ -35,7 +35,7 @@ def bends_from_scores(
         else:
             for k in range(outputs):
                 line[k] = _damped(
-                    data, data.loss, line[k], target(data, i, k), data.loss_parameters[k], damping
+                    data.smoothing, data.loss, line[k], target(data, i, k), data.loss_parameters[k], damping
                 )
         for k in range(outputs):
             line[k] *= share * or_one(data.weights, i)
@@ -46,16 +46,16 @@ def _logistic_bend(r: int, shared: Any) -> float:
     data, order, scores, damping, share, bends = shared
     i = get(order, r, 0)
     bend = _damped(
-        Data(*data[:-1], 0.0), LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping
+        0.0, LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping
     )
     put(bends, r, bend * share * or_one(data.weights, i))
     return 0.0
 
 
 @register_jitable
-def _damped(data: Data, code: int, z: float, y: float, parameter: float, damping: float) -> float:
-    if data.smoothing:
-        loss, slope, bend = envelope(code, z, y, parameter, data.smoothing)
+def _damped(smoothing: float, code: int, z: float, y: float, parameter: float, damping: float) -> float:
+    if smoothing:
+        loss, slope, bend = envelope(code, z, y, parameter, smoothing)
     else:
         (loss, slope), bend = pointwise(code, z, y, parameter), second_derivative(code, z, y, parameter)
     # Near its least value, a loss that is computed as a difference is all rounding.

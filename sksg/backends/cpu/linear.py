@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sksg.backends.cpu import bending, passes
+from sksg.backends.cpu.duals import DualSweeper
 from sksg.backends.cpu.hessian import LinearCurvature
 from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.reader import EMPTY, Reader
@@ -153,9 +154,8 @@ class LinearProblem(Problem):
         x, update, memory, size, estimate, average, boost, length = sweep
         if length and (estimate or update.idle != "decays"):
             raise ValueError("A Length rule needs plain gradients, and an update that decays.")
-        for vector in (x, memory.a, memory.b, estimate and estimate.mean, average.total if average else None):
-            if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
-                raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
+        mean, total = estimate.mean if estimate else None, average.total if average else None
+        self._check_vectors(x, memory.a, memory.b, mean, total)
         boosts, rule = self._per_physical_row(boost), Rule(self.l1, self.l2, self.n_rows)
         run = sweeper(self._standard, sweep, boosts, rule, self._row_work, lambda: self._rarity)
         cost = 2 if isinstance(estimate, Anchored | Recursive) else 1
@@ -168,6 +168,21 @@ class LinearProblem(Problem):
             return swept
 
         return checked
+
+    def dual_sweeper(self, x: Array) -> Callable[[Array], tuple[float, float, float]]:
+        self._check_vectors(x)
+        run = DualSweeper(self._standard, x, self._squared_norms, self.l2, self._order, self._row_work)
+
+        def checked(order: Array) -> tuple[float, float, float]:
+            self.evaluations += len(order)
+            return run(self.physical(order))
+
+        return checked
+
+    def _check_vectors(self, *vectors: Array | None) -> None:
+        for vector in vectors:
+            if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
+                raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
 
     def to_portable(self, x: Array) -> Array:
         """Saved order is feature by feature, then the intercepts: the order of sparse rows."""

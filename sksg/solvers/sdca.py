@@ -1,0 +1,70 @@
+"""Stochastic dual coordinate ascent."""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sksg.checks import check_number
+from sksg.formulas.losses import Loss
+from sksg.problem import Problem
+from sksg.solvers.base import Epoch, Run, StepFree
+from sksg.solvers.newton import newton_epochs
+from sksg.solvers.registry import register
+
+
+@register("sdca")
+@dataclass(eq=False, repr=False, kw_only=True)
+class SDCA(StepFree):
+    """Dual coordinate ascent (Shalev-Shwartz and Zhang, 2013): an exact step for one row at a time.
+
+    It is at its best on wide, sparse data, and stops on the duality gap. It needs L2 and starts
+    from zero, so it leaves to `newton` a fit without a penalty, a warm start and a stream.
+
+    Parameters
+    ----------
+    patience : float, default=150
+        `newton` also takes over once the gap's rate says that more than this many epochs remain.
+        A loss with a kink gets four times as many.
+    """
+
+    patience: float = 150
+
+    takes_l1 = False
+
+    def check(self) -> None:
+        check_number("patience", self.patience)
+
+    @classmethod
+    def takes_loss(cls, loss: Loss) -> bool:
+        return loss.has_optimum and loss.name not in ("poisson", "sigmoid_squared")
+
+    def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
+        if problem.l2 and not (run.x.any() or run.streaming):
+            yield from self._ascent(problem, run)
+            if not problem.value(run.x) < problem.baseline():
+                run.x[:] = 0
+        yield from newton_epochs(problem, run)
+
+    def _ascent(self, problem: Problem, run: Run) -> Generator[Epoch, None, None]:
+        n, x = problem.n_rows, problem.zeros()
+        sweep, rows, gaps = problem.dual_sweeper(x), np.arange(n, dtype=np.uint32), []
+        patience, optimism = self.patience * (1 if problem.loss.smooth else 4), 1.0
+        while True:
+            loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
+            value, gap = loss + problem.penalty(x), math.inf
+            if not math.isfinite(value + estimate):
+                return
+            gaps.append(max(estimate, 1e-300))
+            rate = min((gaps[-1] / gaps[-5:][0]) ** (1 / max(1, len(gaps[-5:]) - 1)), 1.0)
+            # The rows' gaps at their visits are free, and tell when the real one is worth a pass.
+            if run.tol is not None and estimate * rate**0.5 * optimism <= run.allowance(value):
+                value = problem.value(x)
+                gap = max(value - bound, 0.0)
+                optimism = max(1.0, (gap / gaps[-1]) ** 0.7)
+            run.move(x, n)
+            yield Epoch(value, 1.0, n, gap)
+            goal = run.allowance(value) or 1e-12 * value
+            if (len(gaps) >= 8 and gaps[-1] * rate**patience > goal) or gaps[-1] < goal / 1e3:
+                return
