@@ -11,7 +11,7 @@ from sksg import SGClassifier, plot_history
 X, y = load("a9a")
 PASSES, STEP = 40, 0.02
 shared = {"alpha": 1e-3, "exact_history": True, "tol": None, "random_state": 0}
-best = SGClassifier(solver="lbfgs", **shared).fit(X, y)
+best = SGClassifier(solver="newton", **shared).fit(X, y)
 optimum = best.history_["objective"][-1]
 
 models = {

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from types import FunctionType
 from typing import Any, ClassVar
 
@@ -21,6 +22,7 @@ _OPTIONS = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_COMPILING = Lock()
 _SCALARS = {bool, int, float, type(None)}
 _LAYOUT_FLAGS = 0x401  # NumPy's bits for "C-contiguous" and "writeable".
 
@@ -59,7 +61,9 @@ class Kernel:
         """Return the machine code for arguments of these types. It does not check later calls' types."""
         key = _type_key(arguments)
         if key not in self._compiled:
-            self._compiled[key] = self._specialise(key).compile(tuple(map(numba.typeof, arguments)))
+            with _COMPILING:  # Threads that meet a kernel together would each compile it.
+                if key not in self._compiled:
+                    self._compiled[key] = self._specialise(key).compile(tuple(map(numba.typeof, arguments)))
         return self._compiled[key]
 
     def _specialise(self, key: Any) -> Any:
@@ -73,6 +77,15 @@ class Kernel:
             dispatcher = numba.njit(twin, **_OPTIONS)
         self.dispatchers.append(dispatcher)
         return dispatcher
+
+
+class Bindings(dict[Kernel, Callable[..., Any]]):
+    """For an owner whose calls to a kernel all have the same types: checking them outlasts a small call."""
+
+    def call(self, kernel: Kernel, *arguments: Any) -> Any:
+        if kernel not in self:
+            self[kernel] = kernel.bound(*arguments)
+        return self[kernel](*arguments)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

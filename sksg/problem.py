@@ -135,6 +135,17 @@ class Swept(NamedTuple):
     """The row evaluations that its trials took."""
 
 
+class Ascent(NamedTuple):
+    """The outcome of a dual sweep."""
+
+    rows: int
+    loss: float
+    gap: float
+    """Like `loss`, the mean over the rows at their visits."""
+    bound: float
+    """A lower bound on the objective."""
+
+
 @dataclass(kw_only=True, eq=False)
 class Problem(ABC):
     """Data, model, loss and penalty behind a flat parameter vector `x`.
@@ -234,11 +245,10 @@ class Problem(ABC):
         """
 
     @abstractmethod
-    def dual_sweeper(self, x: Array) -> Callable[[Array], tuple[float, float, float]]:
+    def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
         """Return a function that takes a dual coordinate step for each row of an order of all rows.
 
-        It changes `x`, which must start at zero. It returns the rows' mean loss and duality gap at
-        their visits, and a lower bound on the objective.
+        It changes `x`, which must start at zero.
         """
 
     @abstractmethod

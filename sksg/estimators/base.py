@@ -73,7 +73,6 @@ class BaseSG(LinearModel):
         initial: tuple[Any, Any] = (None, None),
         validation: tuple[Any, Any, Any] | None = None,
     ) -> Self:
-        method = resolve(self, self._losses, streaming)
         resuming = self.__sklearn_is_fitted__() and (streaming or self.warm_start)
         earlier = self._progress if resuming else None
         # All changes go to a draft, which replaces the estimator's state in one assignment.
@@ -84,6 +83,7 @@ class BaseSG(LinearModel):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         known = resuming and hasattr(self, "n_features_in_")  # Coefficients may have been assigned.
         matrix = as_features(draft, X, reset=not known, min_rows=0 if streaming and resuming else 1)
+        method = resolve(self, self._losses, streaming, matrix)
         targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
         sample = _sample(matrix, targets, sample_weight, "")
         totals = draft._class_totals(sample, earlier if streaming else None)

@@ -59,7 +59,7 @@ class Method(NamedTuple):
     batch_size: int | None
 
 
-def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool) -> Method:
+def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any) -> Method:
     """Check every parameter, alone and in combination."""
     _check_each(p, losses)
     if streaming and p.early_stopping:
@@ -73,8 +73,10 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool) -> Method:
     if isinstance(p.solver, Solver):
         solver = _twin(p.solver)
     elif p.solver == "auto":
-        wants_sgd = bool(streaming or schedule or eta0 or batch_size or p.average)
-        solver = auto.choose(loss, wants_sgd=wants_sgd, early_stopping=p.early_stopping)
+        wants_sgd, sparse = bool(schedule or eta0 or batch_size or p.average), not isinstance(X, np.ndarray)
+        solver = auto.choose(
+            auto.Job(loss, alpha > 0 and not ratio, wants_sgd, streaming, p.early_stopping, X.shape, sparse)
+        )
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()

@@ -42,7 +42,7 @@ def _logistic(centre: float, y: float, reach: float, guess: float) -> Pair:
 
 @register_jitable
 def implicit_softmax(centres: np.ndarray, label: int, reach: float, shares: np.ndarray) -> float:
-    """Improve the probabilities `shares`, whose slopes are `shares` less 1 at the label. Overwrites `centres`.
+    """Improve the probabilities `shares`, whose slopes are `shares` less 1 at the label. Changes `centres`.
 
     They satisfy `log(p) + reach * p = centres + reach * [label] + level`, for the level where they sum to 1.
     """

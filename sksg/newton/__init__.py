@@ -1,1 +1,1 @@
-"""Newton's method for linear models. It is the `newton` solver, and the check of every other solver's result."""
+"""Newton's method for linear models. It is the `newton` solver, and checks every other's result."""

@@ -25,7 +25,7 @@ class Iterate(NamedTuple):
 
 
 class Descent:
-    """Minimises `problem`. `allowance(value)` is the gap that is small enough. `state` takes a few numbers."""
+    """Minimises `problem`. `allowance(value)` is a small enough gap. `state` takes a few numbers."""
 
     def __init__(self, problem: Problem, allowance: Callable[[float], float], state: dict[str, Any]) -> None:
         self._problem, self._allowance, self._state = problem, allowance, state
@@ -35,7 +35,7 @@ class Descent:
         state.setdefault("accuracy", 0.1)
         if not problem.loss.smooth:
             curvature.smoothing = state.setdefault("smoothing", curvature.target_size / 2)
-        self._l1, self._n_rows = problem.l1, problem.n_rows
+        self._l1, self._n_rows, self._going_well = problem.l1, problem.n_rows, not self._small
         self._affordable = max(12 * curvature.cost(), 2e-3)
         self._model: Direct | Iterative | WorkingSet | None = None
         self._detail, self._fresh, self._due, self._built_at, self._fall = (
@@ -47,7 +47,7 @@ class Descent:
         )
 
     def iterates(self, x: Array, judge: bool = True) -> Iterator[Iterate]:
-        """Yield after each step on all rows, and end where no step helps. Without `judge`, gaps are infinite."""
+        """Yield after each step on all rows, until no step helps. Without `judge`, gaps are infinite."""
         curvature, problem = self._curvature, self._problem
         x = curvature.centre(x.copy(), weights_too=not problem.l1)
         here = curvature.at(x) if x.any() else self._start_from_samples(x)
@@ -111,7 +111,9 @@ class Descent:
         assert self._model
         # With kinks, most of the allowance goes to the smoothing.
         allowed = self._allowance(self._value(here)) / (10 if self._curvature.smoothing else 1)
-        proposal = self._model.propose(here, Aim(self._l1, self._state["accuracy"], allowed))
+        proposal = self._model.propose(
+            here, Aim(self._l1, self._state["accuracy"], allowed, self._going_well)
+        )
         self._curvature.centre(proposal.move, weights_too=not problem.l1)
         # Slow inner solves show that more of the Hessian would pay.
         self._affordable = max(self._affordable, self._seconds_since(before))
@@ -169,6 +171,7 @@ class Descent:
         self._due = step < 0.3 or (slow and paid) or (cheap and not problem.loss.quadratic)
         if found and not self._due and isinstance(self._model, Direct):
             self._model.learn(found[1].x - here.x, found[1].gradient - here.gradient)
+        self._going_well = proposal.fall < 0.4 * self._fall and not self._small
         self._fall, self._fresh = proposal.fall, False
         return found
 

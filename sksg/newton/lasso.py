@@ -5,7 +5,6 @@ does what coordinate descent is slow at on correlated columns.
 """
 
 from collections.abc import Callable
-
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +45,8 @@ class Effort(NamedTuple):
     negligible: float
     """So is one that adds less than this."""
     rounds: int
+    sweeps: int
+    """Of coordinate descent, per round."""
     solves: int
     """Newton steps per round. Each but the last takes weights out of the support."""
 
@@ -74,7 +75,7 @@ def minimise(
 
     for _ in range(effort.rounds):
         before, target, first = total, y.copy(), 1.0
-        quadratic.descend(target, gradient, l1, 4)
+        quadratic.descend(target, gradient, l1, effort.sweeps)
         move_to(target)
         for _ in range(effort.solves):
             support, step = np.flatnonzero((y != 0) | free), np.zeros_like(y)
@@ -85,6 +86,9 @@ def minimise(
             lengths = (*(t for t in (1.0, 0.3, 10 * first) if first < t <= 1), first)
             if not any(move_to(np.where(reach <= t, 0.0, y + t * step)) for t in lengths) or first == 1:
                 break
-        if total - before <= (effort.accuracy * total if first == 1 or effort.solves < 3 else 0) + effort.negligible:
+        if (
+            total - before
+            <= (effort.accuracy * total if first == 1 or effort.solves < 3 else 0) + effort.negligible
+        ):
             return y, total, True
     return y, total, False

@@ -29,6 +29,8 @@ class Aim(NamedTuple):
     """The share of the model's fall that a step may leave unclaimed."""
     allowed: float
     """A gap that is small enough."""
+    going_well: bool
+    """Whether each step has been promising much less than the one before."""
 
 
 class Direct:
@@ -52,8 +54,16 @@ class Direct:
         curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
         if aim.l1:
             start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised.ravel()
-            quadratic, effort = lasso.MatrixQuadratic(self._matrix), lasso.Effort(1e-3, aim.allowed / 1e6, 30, 60)
-            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
+            quadratic, effort = (
+                lasso.MatrixQuadratic(self._matrix),
+                lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
+            )
+            fall = 0.0
+            if aim.going_well:
+                rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
+                end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, rough)
+            if fall <= aim.allowed:
+                end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
             move = end - start
         else:
             move, solved = -inverse_of(self._matrix)(gradient), True
@@ -161,7 +171,9 @@ class WorkingSet:
                     break
             return move
 
-        end, fall, _ = lasso.minimise(quadratic, on_support, start, slope[chosen], l1[chosen], lasso.Effort(0.2, 0.0, 8, 2))
+        end, fall, _ = lasso.minimise(
+            quadratic, on_support, start, slope[chosen], l1[chosen], lasso.Effort(0.2, 0.0, 8, 6, 2)
+        )
         move = np.zeros(x.size)
         move[places] = end - start
         return Proposal(curvature.unshifted(move), fall, gap)

@@ -14,7 +14,7 @@ Penalty = Callable[[Array, Array], tuple[float, float]]
 def search(
     curvature: Curvature, here: Site, move: Array, l1: float, l2: float, extend: bool
 ) -> tuple[float, Site] | None:
-    """Return a step along `move` that lowers the objective, and its site. Only `extend` allows steps over 1."""
+    """Return a step along `move` that lowers the objective, and its site. Only `extend` looks beyond 1."""
     w, direction = here.x[: -curvature.n_outputs], move[: -curvature.n_outputs]
     across, squared = float(w @ direction), float(direction @ direction)
     if l1:
@@ -35,8 +35,10 @@ def search(
     promised = float(here.gradient @ move) + rise - l2 * (across + squared / 2)
     rise, rate = rise + there.loss - here.loss, rate - smooth_rate + float(there.gradient @ move)
     good = rise < 1e-4 * promised
-    if not promised < 0 or (good and (0.3 * promised if extend else -math.inf) <= rate <= -0.6 * promised):
-        return (1.0, there) if rise < 0 else None
+    if not promised < -1e-15 * here.loss:
+        return None
+    if good and (0.3 * promised if extend else -math.inf) <= rate <= -0.6 * promised:
+        return 1.0, there
 
     best, t = (rise, 1.0) if good else (0.0, 0.0), 1.0
     low, low_rate, high, high_rate = 0.0, promised, math.inf, math.inf

@@ -1,16 +1,36 @@
 """What `solver="auto"` stands for."""
 
+from typing import NamedTuple
+
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Solver
 from sksg.solvers.newton import Newton
 from sksg.solvers.saga import SAGA
+from sksg.solvers.sdca import SDCA
 from sksg.solvers.sgd import SGD
 
 
-def choose(loss: Loss, *, wants_sgd: bool, early_stopping: bool) -> Solver:
-    """Choose a solver. `wants_sgd` is for a stream, or a step, schedule, batch size or averaging that is set."""
-    if wants_sgd or not loss.has_optimum:
+class Job(NamedTuple):
+    loss: Loss
+    only_l2: bool
+    wants_sgd: bool
+    """Whether a step, a schedule, a batch size or averaging is set."""
+    streaming: bool
+    early_stopping: bool
+    shape: tuple[int, int]
+    sparse: bool
+
+
+def choose(job: Job) -> Solver:
+    if job.wants_sgd or job.streaming or not job.loss.has_optimum:
         return SGD()
-    if early_stopping:
-        return SAGA() if loss.smooth else SGD()
+    if job.early_stopping:
+        return SAGA() if job.loss.smooth else SGD()
+    n_rows, n_features = job.shape
+    if job.sparse and job.only_l2 and SDCA.takes_loss(job.loss):
+        if not job.loss.smooth:
+            # A narrow problem's Hessian is cheap, so Newton's method is never far behind.
+            return SDCA() if n_features > 2000 else SDCA(patience=10)
+        if n_features > max(2000, 2 * n_rows):
+            return SDCA()
     return Newton()

@@ -24,12 +24,12 @@ class SDCA(StepFree):
 
     Parameters
     ----------
-    patience : float, default=150
+    patience : float, default=80
         `newton` also takes over once the gap's rate says that more than this many epochs remain.
         A loss with a kink gets four times as many.
     """
 
-    patience: float = 150
+    patience: float = 80
 
     takes_l1 = False
 
@@ -52,19 +52,20 @@ class SDCA(StepFree):
         sweep, rows, gaps = problem.dual_sweeper(x), np.arange(n, dtype=np.uint32), []
         patience, optimism = self.patience * (1 if problem.loss.smooth else 4), 1.0
         while True:
-            loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
+            _, loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
             value, gap = loss + problem.penalty(x), math.inf
-            if not math.isfinite(value + estimate):
+            if not value + estimate < 50 * run.baseline:
                 return
-            gaps.append(max(estimate, 1e-300))
-            rate = min((gaps[-1] / gaps[-5:][0]) ** (1 / max(1, len(gaps[-5:]) - 1)), 1.0)
+            gaps.append(min([max(estimate, 1e-300), *gaps[-1:]]))
+            recent = gaps[-7:]
+            rate = (recent[-1] / recent[0]) ** (1 / max(1, len(recent) - 1))
             # The rows' gaps at their visits are free, and tell when the real one is worth a pass.
             if run.tol is not None and estimate * rate**0.5 * optimism <= run.allowance(value):
                 value = problem.value(x)
                 gap = max(value - bound, 0.0)
-                optimism = max(1.0, (gap / gaps[-1]) ** 0.7)
+                optimism = max(1.0, (gap / gaps[-1]) ** 0.5)
             run.move(x, n)
             yield Epoch(value, 1.0, n, gap)
             goal = run.allowance(value) or 1e-12 * value
-            if (len(gaps) >= 8 and gaps[-1] * rate**patience > goal) or gaps[-1] < goal / 1e3:
+            if (len(gaps) >= 8 and gaps[-1] * rate**patience > goal) or gaps[-1] < goal / 1e6:
                 return

@@ -15,7 +15,7 @@ def expected_failures(estimator):
     """On 15 rows of 30 features these need seven digits, which first-order steps do not reach."""
     return (
         {}
-        if estimator.solver in ("auto", "gd", "lbfgs")
+        if estimator.solver in ("auto", "gd", "newton")
         else dict.fromkeys(EQUIVALENCE, "does not converge tightly")
     )
 

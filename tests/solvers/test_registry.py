@@ -73,10 +73,10 @@ def test_a_solver_cannot_send_a_kernel_out_of_bounds():
 @pytest.mark.parametrize(
     ("parameters", "expected"),
     [
-        ({}, solvers.LBFGS),
-        ({"max_iter": 5}, solvers.SAGA),
+        ({}, solvers.Newton),
+        ({"loss": "perceptron"}, solvers.SGD),
         ({"early_stopping": True}, solvers.SAGA),
-        ({"loss": "hinge"}, solvers.SGD),
+        ({"loss": "hinge"}, solvers.Newton),
         ({"eta0": 0.01}, solvers.SGD),
         ({"learning_rate": 0.01}, solvers.SGD),
         ({"learning_rate": "optimal"}, solvers.SGD),

@@ -21,7 +21,7 @@ from sksg.problem import Array
 def bends_from_scores(
     data: Data, order: Array, scores: Array, damping: float, share: float, bends: Array
 ) -> None:
-    """Set a line of `bends`, times `share`, for each row in `order`. See `Curvature.measure` for `damping`."""
+    """Set a line of `bends`, times `share`, for each row in `order`. `Curvature.measure` tells the rest."""
     outputs = n_outputs(data.shape)
     if not present(data.shape.outputs) and data.loss == LOG_LOSS:
         sum_contiguous(len(order), _logistic_bend, (data, order, scores, damping, share, bends))
@@ -45,9 +45,7 @@ def bends_from_scores(
 def _logistic_bend(r: int, shared: Any) -> float:
     data, order, scores, damping, share, bends = shared
     i = get(order, r, 0)
-    bend = _damped(
-        0.0, LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping
-    )
+    bend = _damped(0.0, LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping)
     put(bends, r, bend * share * or_one(data.weights, i))
     return 0.0
 

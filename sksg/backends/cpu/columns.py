@@ -101,12 +101,11 @@ def _copy_sparse(
         row = load(design.rows, get(order, r, 0), buffer)
         for p in range(row.size):
             j = column(row, p)
-            if (slot := get(slots, j, 0)) >= 0:
-                end = get(ends, slot, 0)
-                put(ends, slot, end + 1)
+            slot = slots[j]
+            if slot >= 0:
                 if len(places):
-                    put(places, end, r)
-                    put(values, end, value(row, p) * get(design.factor, j, 0.0))
+                    places[ends[slot]], values[ends[slot]] = r, value(row, p) * design.factor[j]
+                ends[slot] += 1
 
 
 @register_jitable

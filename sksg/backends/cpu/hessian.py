@@ -14,11 +14,11 @@ from sksg.backends.cpu import bending, passes
 from sksg.backends.cpu.columns import ColumnQuadratic
 from sksg.backends.cpu.gram import Design, gram, outer_gram
 from sksg.backends.cpu.moments import column_moments
-from sksg.backends.cpu.reader import Reader
+from sksg.backends.cpu.reader import EMPTY, Reader
 from sksg.backends.cpu.rows import Rows, as_rows
 from sksg.curvature import Curvature, Detail, Diagonal, Quadratic, Site
 from sksg.formulas.losses import LINEAR, SOFTMAX
-from sksg.jit import read_only
+from sksg.jit import Bindings, read_only
 from sksg.problem import Array
 from sksg.sampling import Sampler
 from sksg.scaling import Units
@@ -46,6 +46,7 @@ class LinearCurvature(Curvature):
         self._scatters = self._pair_cost < _blas_cost(self._width + 1)
         self._sampler, self._block = Sampler(0), np.empty((64, self.n_outputs))
         self._squares: Array | None = None
+        self._call = Bindings().call
         self.use(None)
 
     def split(self, vector: Array) -> tuple[Array, Array]:
@@ -57,6 +58,7 @@ class LinearCurvature(Curvature):
     def use(self, rows: Array | None) -> None:
         self._order = self._problem.physical(rows)
         self._reach: Array | None = None
+        self._costs: dict[Detail | None, float] = {}
 
     def at(self, x: Array) -> Site:
         problem, scores = self._problem, np.empty(len(self._order) * self.n_outputs)
@@ -66,11 +68,13 @@ class LinearCurvature(Curvature):
         return Site(x, loss / len(self._order), problem.add_l2(gradient, x), scores)
 
     def along(self, start: Site, end: Site, t: float) -> tuple[float, float]:
-        loss, rate = passes.along(self._data(), self._order, start.scores, end.scores, float(t), self._block)
+        loss, rate = self._call(
+            passes.along, self._data(), self._order, start.scores, end.scores, float(t), self._block
+        )
         return loss / len(self._order), rate / len(self._order)
 
     def unsmoothed(self, site: Site) -> tuple[float, float]:
-        loss, gap = bending.unsmoothed(self._data(), self._order, site.scores)
+        loss, gap = self._call(bending.unsmoothed, self._data(), self._order, site.scores)
         return loss / len(self._order), gap / len(self._order)
 
     def measure(self, site: Site, damping: float) -> None:
@@ -90,6 +94,11 @@ class LinearCurvature(Curvature):
         return float(np.fmax.reduce(then / now, axis=None, initial=1.0)) * len(self._order) / n_rows
 
     def cost(self, detail: Detail | None = None) -> float:
+        if detail not in self._costs:
+            self._costs[detail] = self._estimate(detail)
+        return self._costs[detail]
+
+    def _estimate(self, detail: Detail | None) -> float:
         """The constants are for two ordinary cores. Only the ratios matter."""
         n, outputs = len(self._order), self.n_outputs
         per_entry = 0.8 + 0.4 * outputs if self._sparse else 0.14 + 0.03 * outputs
@@ -162,14 +171,14 @@ class LinearCurvature(Curvature):
 
     def _bends_at(self, rows: Array, scores: Array, damping: float, n_rows: int) -> Array:
         bends = np.empty((len(rows), self.n_outputs))
-        bending.bends_from_scores(self._data(), rows, scores, float(damping), 1 / n_rows, bends)
+        self._call(bending.bends_from_scores, self._data(), rows, scores, float(damping), 1 / n_rows, bends)
         return bends
 
     def _own_part(self, bends: Array) -> Array:
         """Return the diagonal of each row's Hessian in its scores."""
         if not self.coupled:
             return bends
-        return bends * np.maximum(1 - bends / (bends.sum(axis=1, keepdims=True) + 1e-300), 1e-15)
+        return bends * np.maximum(1 - bends / (bends @ np.ones((self.n_outputs, 1)) + 1e-300), 1e-15)
 
     def _block_of(self, k: int, places: Array | slice, boost: Array | float) -> Array:
         weights = self._own[places, k] * boost
@@ -211,7 +220,7 @@ class LinearCurvature(Curvature):
         return self._thinned
 
     def _survey(self) -> Array:
-        """Return the Hessian's diagonal. The same pass finds each row's squared norm, scaled by the last one."""
+        """Return the Hessian's diagonal, and note each row's squared norm over the previous diagonal."""
         if self._squares is None:
             self._squares = self._summed(self._square_reader, self._problem.zeros())
         inverse = self._squares + 1e-200
@@ -222,11 +231,11 @@ class LinearCurvature(Curvature):
         self._squares = self._summed(self._square_reader, inverse, scores=self._reach.ravel())
         return self._squares
 
-    def _summed(self, reader: Reader, x: Array, **arrays: Array) -> Array:
+    def _summed(self, reader: Reader, x: Array, scores: Array = EMPTY) -> Array:
         """Return the sum of the rows, weighted by their curvature."""
         self._problem.evaluations += len(self._order)
         data = self._problem.data._replace(loss=LINEAR)
-        return reader.run(data, x, self._order, bends=self._own.ravel(), **arrays).gradient
+        return reader.run(data, x, self._order, bends=self._own.ravel(), scores=scores).gradient
 
     @cached_property
     def _centred_rows(self) -> Rows:

@@ -19,7 +19,7 @@ from sksg.backends.cpu.weights import Shape
 from sksg.curvature import Curvature
 from sksg.formulas import losses
 from sksg.jit import read_only
-from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
+from sksg.problem import Anchored, Array, Ascent, Problem, Recursive, Sweep, Swept, Table
 from sksg.sample import Sample
 from sksg.scaling import Units
 
@@ -169,13 +169,16 @@ class LinearProblem(Problem):
 
         return checked
 
-    def dual_sweeper(self, x: Array) -> Callable[[Array], tuple[float, float, float]]:
+    def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
         self._check_vectors(x)
-        run = DualSweeper(self._standard, x, self._squared_norms, self.l2, self._order, self._row_work)
+        run = DualSweeper(
+            self._standard, x, self._squared_norms, self.l2, self._order, self._row_work, self.target_size
+        )
 
-        def checked(order: Array) -> tuple[float, float, float]:
-            self.evaluations += len(order)
-            return run(self.physical(order))
+        def checked(order: Array) -> Ascent:
+            ascent = run(self.physical(order))
+            self.evaluations += ascent.rows
+            return ascent
 
         return checked
 

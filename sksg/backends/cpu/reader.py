@@ -1,6 +1,6 @@
 """Run the whole-sample kernel over a matrix: in pieces, on threads, in standard units."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -10,7 +10,7 @@ from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import Rows, aligned_zeros, row_buffer
 from sksg.backends.cpu.threads import Pieces, share_out
 from sksg.backends.cpu.tiles import TILE
-from sksg.jit import Kernel
+from sksg.jit import Bindings, Kernel
 from sksg.problem import Array
 from sksg.scaling import Units
 
@@ -34,7 +34,7 @@ class Reader:
         self.rows, self._size, self._n_jobs, self._units = rows, row_size, n_jobs, units
         self._sparse = rows.columns is not None
         self._block = TILE * min(max(1, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
-        self._kernels: dict[bool, Any] = {}
+        self._bindings = Bindings(), Bindings()
 
     def row_work(self, outputs: int) -> float:
         return self._size * (outputs + _WORK_PER_INDEX * self._sparse) + _WORK_PER_LOSS * outputs
@@ -55,9 +55,10 @@ class Reader:
         width, outputs = data.shape.features, data.shape.outputs or 1
         x = np.ascontiguousarray(x, np.float64).reshape((width + 1) * outputs)
         data, layout = Data(data.loss, self.rows, *data[2:]), (width, outputs, self._sparse)
+        call = self._bindings[outputs > 1].call
         if self._units:
             standard, x = x, aligned_zeros(len(x))
-            self._bound(_to_raw, standard, *self._units, layout, x)
+            call(_to_raw, standard, *self._units, layout, x)
 
         def task(pieces: Pieces) -> Sums:
             buffer = row_buffer(self.rows, width, 1)
@@ -67,9 +68,7 @@ class Reader:
             for start, end in pieces:
                 lines = slice(start * outputs, end * outputs)
                 arrays = x, block, gradient, table, norms, scores[lines], bends[lines]
-                sums = self._bound(
-                    passes.evaluate, data, buffer, order[start:end], *arrays, several=outputs > 1
-                )
+                sums = call(passes.evaluate, data, buffer, order[start:end], *arrays)
                 loss, squares = loss + sums[0], squares + sums[1]
             return Sums(loss, gradient, squares)
 
@@ -81,15 +80,8 @@ class Reader:
             loss, squares = loss + other.loss, squares + other.squares
             gradient += other.gradient
         if self._units and with_gradient:
-            self._bound(_to_standard, gradient, *self._units, layout)
+            call(_to_standard, gradient, *self._units, layout)
         return Sums(loss, gradient, squares)
-
-    def _bound(self, kernel: Kernel, *arguments: Any, several: bool = False) -> Any:
-        """Call a kernel without checking the types again, which takes longer than a small pass."""
-        key: Any = kernel, several
-        if key not in self._kernels:
-            self._kernels[key] = kernel.bound(*arguments)
-        return self._kernels[key](*arguments)
 
 
 @register_jitable

@@ -71,7 +71,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on the calling threads. Its own would spin, after each call, on the cores that kernels need."""
+    """Keep BLAS on the calling threads. Its own would spin on the cores that kernels need."""
     with _BLAS_LOCK:
         if not _blas_users:
             _blas_threads[:] = [library.num_threads for library in _blas()]
