@@ -149,7 +149,7 @@ def test_ctrl_c_keeps_the_model(solver):
     "given",
     [
         {},
-        *({"solver": name} for name in NAMES),
+        *({"solver": name} for name in NAMES if name != "sdca"),  # Its warm starts are Newton's.
         *({"learning_rate": rule} for rule in ("optimal", "exponential", "adaptive", "bold_driver")),
         {"solver": solvers.SGD(momentum=0.5), "penalty": "l1", "average": 70},
         {"solver": solvers.SVRG(anchor_size=4)},

@@ -217,6 +217,11 @@ def compare(task: Task, X: Any, y: np.ndarray, standardize: bool) -> tuple[float
     return ours, value / exact - 1, fastest, best
 
 
+def cell(ours: float, gap: float, peer: str, best: float) -> str:
+    ratio = f"{peer} | {best / ours:.1f}" if peer else f"none | >{best / ours:.0f}"
+    return f"{1e3 * ours:.{1 if ours < 0.1 else 0}f} | {max(gap, 0):.0e} | {ratio}"
+
+
 def rows(table: str, only: str) -> Iterator[list[float]]:
     for name, tasks in TABLES[table]:
         try:
@@ -231,10 +236,7 @@ def rows(table: str, only: str) -> Iterator[list[float]]:
                 if table == "logistic"
                 else f"{task.loss}{ {0: '', 1: ', L1'}.get(task.l1_ratio, ', elastic net') }, "
             )
-            cells = [
-                f"{1e3 * ours:.{1 if ours < 0.1 else 0}f} | {max(gap, 0):.0e} | {peer or 'none'} | {'' if peer else '>'}{best / ours:.1f}"
-                for ours, gap, peer, best in results
-            ]
+            cells = [cell(*result) for result in results]
             print(f"| {name} | {kind}{task.alpha:.0e} |", " | ".join(cells), "|", flush=True)
             yield [best / ours for ours, _, _, best in results]
 

@@ -74,9 +74,11 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any) -> 
         solver = _twin(p.solver)
     elif p.solver == "auto":
         wants_sgd, sparse = bool(schedule or eta0 or batch_size or p.average), not isinstance(X, np.ndarray)
-        solver = auto.choose(
-            auto.Job(loss, alpha > 0 and not ratio, wants_sgd, streaming, p.early_stopping, X.shape, sparse)
+        one_go = p.max_iter >= 100 and p.tol is not None and not p.warm_start
+        job = auto.Job(
+            loss, alpha > 0 and not ratio, wants_sgd, streaming, p.early_stopping, one_go, X.shape, sparse
         )
+        solver = auto.choose(job)
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()

@@ -72,7 +72,7 @@ class Training:
             seed=run.sampler.seed,
             draws=run.sampler.draws,
             steps=run.pace.t,
-            rows_seen=run.rows_seen,
+            rows_seen=max(run.rows_seen, n_rows),
             solver_key=keys[0],
             solver_state=_converted(run.state, problem.to_portable, problem.n_parameters),
             schedule_key=keys[1],

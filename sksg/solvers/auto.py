@@ -17,6 +17,8 @@ class Job(NamedTuple):
     """Whether a step, a schedule, a batch size or averaging is set."""
     streaming: bool
     early_stopping: bool
+    one_go: bool
+    """Whether the fit starts from zero and has the budget to converge."""
     shape: tuple[int, int]
     sparse: bool
 
@@ -27,7 +29,7 @@ def choose(job: Job) -> Solver:
     if job.early_stopping:
         return SAGA() if job.loss.smooth else SGD()
     n_rows, n_features = job.shape
-    if job.sparse and job.only_l2 and SDCA.takes_loss(job.loss):
+    if job.sparse and job.one_go and job.only_l2 and SDCA.takes_loss(job.loss):
         if not job.loss.smooth:
             # A narrow problem's Hessian is cheap, so Newton's method is never far behind.
             return SDCA() if n_features > 2000 else SDCA(patience=10)

@@ -37,3 +37,5 @@ def newton_epochs(problem: Problem, run: Run) -> Iterator[Epoch]:
         share = n / (n + run.rows_in_stream)
         run.move(iterate.x if share == 1 else run.x + share * (iterate.x - run.x), n)
         yield Epoch(iterate.value, iterate.step, n, iterate.gap if judge else None)
+    while not judge:  # Without a tolerance, a fit lasts its whole budget.
+        yield Epoch(iterate.value, 0.0, n)

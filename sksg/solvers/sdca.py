@@ -49,7 +49,8 @@ class SDCA(StepFree):
 
     def _ascent(self, problem: Problem, run: Run) -> Generator[Epoch, None, None]:
         n, x = problem.n_rows, problem.zeros()
-        sweep, rows, gaps = problem.dual_sweeper(x), np.arange(n, dtype=np.uint32), []
+        sweep, rows = problem.dual_sweeper(x), np.arange(n, dtype=np.uint32)
+        gaps: list[float] = []
         patience, optimism = self.patience * (1 if problem.loss.smooth else 4), 1.0
         while True:
             _, loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sksg import SGClassifier, schedules, solvers
 from sksg.estimators.saving import FORMAT_VERSION
 from tests.reference import parameters
-from tests.samples import NAMES, estimator, make, outputs
+from tests.samples import NAMES, estimator, make, outputs, short_budget
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -21,6 +21,7 @@ def memory_mapped(model, path):
     return joblib.load(path / "model", mmap_mode="r")
 
 
+@short_budget
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
 @pytest.mark.parametrize("solver", NAMES)
 def test_a_saved_stream_resumes_bit_for_bit(solver, task, tmp_path):

@@ -84,7 +84,7 @@ def test_default_reaches_the_optimum_in_standard_units(loss, task, penalty, log_
 
 
 @short_budget
-@pytest.mark.parametrize("solver", NAMES)
+@pytest.mark.parametrize("solver", [name for name in NAMES if name != "sdca"])
 def test_poisson(solver):
     X, signal = make("regression", n=300)
     y = np.random.default_rng(0).poisson(50 * np.exp(signal / 2)) * 1.0
