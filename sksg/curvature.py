@@ -102,6 +102,10 @@ class Curvature(ABC):
         """Estimate the seconds for building this much of the Hessian, or for one pass, from sizes alone."""
 
     @abstractmethod
+    def is_exact(self) -> bool:
+        """Return whether `matrix` uses all the rows, because drawing some would save little."""
+
+    @abstractmethod
     def product(self, vector: Array) -> Array:
         """Multiply a parameter vector by the Hessian, L2 included."""
 

@@ -10,7 +10,7 @@ from sksg.problem import Array, Problem
 
 History = dict[str, Array]
 
-_STREAM_ENTRIES = 1000
+STREAM_ENTRIES = 1000
 
 
 class Recorder:
@@ -52,5 +52,5 @@ def continued(earlier: History, latest: History) -> History:
         new = latest[name] if name in latest else np.full(n_latest, np.nan)
         if name in ("passes", "seconds") and n_earlier:
             new = new + old[-1]
-        joined[name] = np.concatenate([old, new])[-_STREAM_ENTRIES:]
+        joined[name] = np.concatenate([old, new])[-STREAM_ENTRIES:]
     return joined

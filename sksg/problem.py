@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -250,6 +250,12 @@ class Problem(ABC):
 
         It changes `x`, which must start at zero.
         """
+
+    @abstractmethod
+    def online_sweeper(
+        self, x: Array, rate: float, memory: float, state: dict[str, Any]
+    ) -> Callable[[Array], float]:
+        """Return a function that takes `scale_free`'s steps for an order of rows. It updates `x` and `state`."""
 
     @abstractmethod
     def to_portable(self, x: Array) -> Array:

@@ -25,6 +25,11 @@ class Sample:
         return np.arange(len(self.targets), dtype=np.uint32) if self.members is None else self.members
 
     @property
+    def class_numbers(self) -> Array:
+        """Two classes are held as -1 and +1."""
+        return np.maximum(self.targets[:, 0], 0).astype(np.intp)
+
+    @property
     def n_rows(self) -> int:
         return len(self.targets if self.members is None else self.members)
 

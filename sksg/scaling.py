@@ -8,9 +8,9 @@ import numpy as np
 
 from sksg.problem import Array
 
-_DENSE_SHARE = 0.9 + 1e-12  # The margin keeps exactly 90% on one side, however the weights round.
-_ROUNDING = 1e-14  # A deviation this small, relative to the values, is noise in their last digits.
-_LARGEST = 1e150  # Squares of larger numbers, and of their inverses, leave float64.
+DENSE_SHARE = 0.9 + 1e-12  # The margin keeps exactly 90% on one side, however the weights round.
+ROUNDING = 1e-14  # A deviation this small, relative to the values, is noise in their last digits.
+LARGEST = 1e150  # Squares of larger numbers, and of their inverses, leave float64.
 
 
 class Moments(NamedTuple):
@@ -38,15 +38,15 @@ class Moments(NamedTuple):
     def deviation(self, columns: Array | slice = slice(None)) -> Array:
         """Return the standard deviation, which is 0 for a column that is constant but for rounding."""
         deviation = np.sqrt(self.variance[columns])
-        return np.where(deviation > _ROUNDING * np.abs(self.mean[columns]), deviation, 0.0)
+        return np.where(deviation > ROUNDING * np.abs(self.mean[columns]), deviation, 0.0)
 
     def check_range(self, name: str) -> None:
-        outside = (self.peak > _LARGEST) | ((self.peak < 1 / _LARGEST) & (self.peak > 0))
+        outside = (self.peak > LARGEST) | ((self.peak < 1 / LARGEST) & (self.peak > 0))
         if outside.any():
             j = int(outside.argmax())
             raise ValueError(
                 f"The largest magnitude in column {j} of {name} is {self.peak[j]:.3g}. It must be 0 or "
-                f"between {1 / _LARGEST:g} and {_LARGEST:g}: change the column's units."
+                f"between {1 / LARGEST:g} and {LARGEST:g}: change the column's units."
             )
 
 
@@ -76,7 +76,7 @@ class Scaler:
         if moments is None:
             return None
         centre, scale = np.zeros(len(moments.mean)), np.where(moments.peak > 0, moments.peak, 1.0)
-        dense = np.flatnonzero(moments.nonzero > _DENSE_SHARE)
+        dense = np.flatnonzero(moments.nonzero > DENSE_SHARE)
         deviation = moments.deviation(dense)
         scale[dense] = np.where(deviation > 0, deviation, scale[dense])
         centre[dense] = moments.mean[dense] if self.centres else 0.0

@@ -1,6 +1,7 @@
 """What the two estimators share: the course of a call, and committing it only on success."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,13 +11,19 @@ from sklearn.model_selection import train_test_split
 from sksg.backends.cpu.threads import serial_blas
 from sksg.estimators import saving
 from sksg.estimators.inputs import as_features, as_floats, as_weights
+from sksg.estimators.live import Live
 from sksg.estimators.model import LinearModel, dense
-from sksg.estimators.parameters import resolve
+from sksg.estimators.parameters import Method, resolve
 from sksg.estimators.progress import Progress
+from sksg.estimators.streaming import chunk_of, key_of, new_stream, progress_of, settings_of
 from sksg.estimators.training import Training, first_seed
 from sksg.history import History, continued
 from sksg.problem import Array
 from sksg.sample import Sample
+from sksg.sampling import Sampler
+from sksg.solvers import ScaleFree
+
+_BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
 
 
 class BaseSG(LinearModel):
@@ -25,8 +32,15 @@ class BaseSG(LinearModel):
     _losses: ClassVar[tuple[str, ...]]
     _progress: Progress | None = None
 
-    history_: History
-    t_: float
+    solver_: Any
+
+    @cached_property
+    def history_(self) -> History:
+        return self._stream("history_").history(self.solver_.rate)
+
+    @cached_property
+    def t_(self) -> float:
+        return self._stream("t_").t
 
     def fit(
         self,
@@ -74,7 +88,6 @@ class BaseSG(LinearModel):
         validation: tuple[Any, Any, Any] | None = None,
     ) -> Self:
         resuming = self.__sklearn_is_fitted__() and (streaming or self.warm_start)
-        earlier = self._progress if resuming else None
         # All changes go to a draft, which replaces the estimator's state in one assignment.
         draft = object.__new__(type(self))
         draft.__dict__ = dict(self.__dict__)
@@ -86,6 +99,10 @@ class BaseSG(LinearModel):
         method = resolve(self, self._losses, streaming, matrix)
         targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
         sample = _sample(matrix, targets, sample_weight, "")
+        if streaming and isinstance(method.solver, ScaleFree):
+            return self._train_live(draft, method, sample, n_outputs, resuming)
+        draft._settle()
+        earlier = draft._progress if resuming else None
         totals = draft._class_totals(sample, earlier if streaming else None)
         sample, held_out = draft._weighted(sample, totals), None
         if validation:
@@ -102,7 +119,7 @@ class BaseSG(LinearModel):
             sample, held_out = self._split(sample, seed)
 
         shape = n_outputs, matrix.shape[1]
-        start = self._start(shape, resuming, *initial)
+        start = draft._start(shape, resuming, *initial)
         training = Training(self, method, n_outputs, is_regressor(self), streaming, earlier, start, seed)
         with serial_blas():
             progress, outcome, eta0 = training.run(sample, held_out)
@@ -116,12 +133,60 @@ class BaseSG(LinearModel):
             outcome.converged,
             outcome.optimality,
         )
-        draft.t_ = (self.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
+        draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
         draft.history_ = (
-            continued(self.history_, outcome.history) if earlier and streaming else outcome.history
+            continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
         )
         self.__dict__ = draft.__dict__
         return self
+
+    def _train_live(
+        self, draft: Self, method: Method, sample: Sample, n_outputs: int, resuming: bool
+    ) -> Self:
+        """The course of a call to a `scale_free` stream that needed the full checks."""
+        settings = settings_of(draft, method, n_outputs)
+        chunk, by_class = chunk_of(sample, settings), settings.class_weights
+        weights = np.ones(len(sample.targets)) if sample.weights is None else sample.weights
+        if not (weights if by_class is None else weights * by_class[sample.class_numbers]).any():
+            if resuming:
+                return self
+            raise ValueError("sample_weight, times any class weights, must have a non-zero, finite sum.")
+
+        live = draft._live if resuming else None
+        if live and live.key == key_of(self) and not draft._was_assigned():
+            live.stream.configure(settings)
+        else:
+            draft._settle()
+            earlier, shape = draft._progress if resuming else None, (n_outputs, sample.X.shape[1])
+            start = draft._start(shape, resuming, None, None, always=True)
+            stream = new_stream(sample.X, n_outputs, settings, start, earlier)
+            sampler = (
+                Sampler(earlier.seed, earlier.draws) if earlier else Sampler(first_seed(self.random_state))
+            )
+            past = (draft.t_, draft.history_) if earlier else (1.0, None)
+            live = Live(stream, sampler, key_of(self), *past)
+        attributes = {name: value for name, value in vars(draft).items() if name not in _BUILT_ON_DEMAND}
+        attributes |= {"_live": live, "_progress": None, "_trained_loss": self.loss, "solver_": method.solver}
+        attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
+        live.learn(*chunk, self.shuffle)
+        self.__dict__ = attributes
+        live.trust(attributes)
+        if self.verbose:
+            print(f"{live.log[-1][1]:4d}: loss {live.log[-1][0]:.6g}, rows {live.t - 1:.0f}")
+        return self
+
+    def _was_assigned(self) -> bool:
+        """Return whether `coef_` or `intercept_` no longer is the stream's own."""
+        if "coef_" not in self.__dict__ and "intercept_" not in self.__dict__:
+            return False
+        pairs = zip(self._coefficients(), self._stream("coef_").stream.coefficients(), strict=True)
+        return not all(np.array_equal(np.ravel(dense(held)), own.ravel()) for held, own in pairs)
+
+    def _settle(self) -> None:
+        """Turn a live stream's state into that of any other fit."""
+        if self._live:
+            self.__dict__.update({name: getattr(self, name) for name in _BUILT_ON_DEMAND})
+            self._progress, self._live = progress_of(self._live), None
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         """Note what `y` says about the model's outputs. Return it encoded, and their number."""
@@ -159,9 +224,14 @@ class BaseSG(LinearModel):
         return replace(sample, members=np.sort(parts[0])), replace(sample, members=np.sort(parts[1]))
 
     def _start(
-        self, shape: tuple[int, int], resuming: bool, coef_init: Any, intercept_init: Any
+        self,
+        shape: tuple[int, int],
+        resuming: bool,
+        coef_init: Any,
+        intercept_init: Any,
+        always: bool = False,
     ) -> tuple[Array, Array] | None:
-        """Return the starting model, or None to start from zero or from where training left off."""
+        """Return the starting model, or None to start from zero or, unless `always`, from where training left off."""
         if self.warm_start and not resuming and coef_init is None:
             coef_init = getattr(self, "coef_", None)
         if coef_init is None and intercept_init is None and not resuming:
@@ -175,7 +245,7 @@ class BaseSG(LinearModel):
         )
         if not self.fit_intercept and start[1].any():
             return start[0], np.zeros(shape[0])
-        if resuming and (progress := self._progress):
+        if resuming and not always and (progress := self._progress):
             left_off = progress.scaler.to_user(progress.model, shape[0])
             if all(np.allclose(*pair, rtol=1e-14, atol=0) for pair in zip(start, left_off, strict=True)):
                 return None

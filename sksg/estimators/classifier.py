@@ -8,8 +8,10 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from sksg.backends.cpu import scans
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
+from sksg.estimators.model import dense
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
 from sksg.problem import Array
@@ -44,13 +46,15 @@ class SGClassifier(ClassifierMixin, BaseSG):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         classes : array-like, default=None
-            Every class of the stream. Required on the first call.
+            Every class of the stream. Required on the first call. A larger set later grows the model.
         sample_weight : array-like of shape (n_samples,), default=None
 
         Returns
         -------
         self
         """
+        if self._live and self._live.hurry(self.__dict__, X, y, classes, sample_weight):
+            return self
         return self._train(X, y, sample_weight, streaming=True, classes=classes)
 
     def decision_function(self, X: Any) -> Array:
@@ -60,22 +64,19 @@ class SGClassifier(ClassifierMixin, BaseSG):
 
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score."""
-        scores = self.decision_function(X)
-        return np.take(
-            self.classes_, (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1)
-        )
+        scores = self._scores(X)
+        numbers = (scores.ravel() > 0.0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(1)
+        return np.asarray(self.classes_).take(numbers)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Return class probabilities, for `log_loss`, `modified_huber` and `sigmoid_squared`."""
         scores = self._scores(X)
-        binary = scores.shape[1] == 1
-        scores = np.hstack([-scores, scores]) if binary else scores
         if self._loss == "modified_huber":
-            shares = scores.clip(-1, 1) + 1
+            shares = (np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores).clip(-1, 1) + 1
             shares[~shares.any(axis=1)] = 1
             return shares / shares.sum(axis=1, keepdims=True)
-        return special.expit(scores, out=scores) if binary else special.softmax(self._logits(scores), axis=1)
+        return scans.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
@@ -99,7 +100,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
             classes = list(classes) if isinstance(classes, set | frozenset) else classes
             given = labels.distinct(labels.as_labels(classes, "classes"), "classes")
             if resuming and not np.array_equal(given, self.classes_):
-                raise ValueError(f"classes={given} is not the same as in the earlier calls, {self.classes_}.")
+                self._grow(given)
             self.classes_: Array = given
         elif streaming and not resuming:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -112,6 +113,42 @@ class SGClassifier(ClassifierMixin, BaseSG):
         n_outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
         return self._encode(y, "y", n_outputs), n_outputs
 
+    def _grow(self, classes: Array) -> None:
+        """Add outputs for new classes. They start rare, and leave the others' odds as they were."""
+        old = np.asarray(self.classes_)
+        if not set(old.tolist()) < set(classes.tolist()):
+            raise ValueError(
+                f"classes={classes} is not the same as in the earlier calls, {old}, nor a larger set."
+            )
+        self._settle()
+        coef, intercept, earlier = np.atleast_2d(dense(self.coef_)), np.ravel(self.intercept_), self._progress
+        softmax, places = self._loss == "log_loss", labels.encode(old, classes, "classes")
+        if len(old) == 2:
+            signs = np.array([-1, 1]) / (2 if softmax else 1)
+            coef, intercept = signs[:, None] * coef, signs * intercept
+
+        def spread(values: Array, fill: Any) -> Array:
+            grown = np.full((len(classes), *values.shape[1:]), fill, np.float64)
+            grown[places] = values
+            return grown
+
+        # Under softmax the mean of the scores is never above the largest.
+        self.coef_ = spread(coef, coef.mean(axis=0) if softmax else 0)
+        self.intercept_ = spread(intercept, intercept.mean() - 3 if softmax else -1)
+        if earlier:
+            totals = None if earlier.class_totals is None else spread(earlier.class_totals, 0)
+            experience = spread(np.broadcast_to(earlier.experience, len(old)), 0)
+            x = earlier.scaler.from_user(self.coef_, self.intercept_)
+            self._progress = replace(
+                earlier,
+                x=x,
+                average=None,
+                solver_key=[],
+                schedule_key=[],
+                class_totals=totals,
+                experience=experience,
+            )
+
     def _encode(self, y: Any, name: str, n_outputs: int) -> Array:
         codes = labels.encode(labels.as_labels(y, name), self.classes_, name).astype(np.float64)
         return (2 * codes - 1 if n_outputs == 1 else codes)[:, None]
@@ -119,17 +156,12 @@ class SGClassifier(ClassifierMixin, BaseSG):
     def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
         if not isinstance(self.class_weight, str):
             return None
-        totals = np.bincount(_codes(sample), sample.weights, len(self.classes_)).astype(np.float64)
+        totals = np.bincount(sample.class_numbers, sample.weights, len(self.classes_)).astype(np.float64)
         return totals if earlier is None or earlier.class_totals is None else totals + earlier.class_totals
 
     def _weighted(self, sample: Sample, class_totals: Array | None) -> Sample:
         by_class = labels.weights_by_class(self.class_weight, self.classes_, class_totals)
         if by_class is not None:
-            weights = by_class[_codes(sample)]
+            weights = by_class[sample.class_numbers]
             sample = replace(sample, weights=weights if sample.weights is None else weights * sample.weights)
         return super()._weighted(sample, class_totals)
-
-
-def _codes(sample: Sample) -> Array:
-    """Return class numbers. Two classes are held as -1 and +1."""
-    return np.maximum(sample.targets[:, 0], 0).astype(np.intp)

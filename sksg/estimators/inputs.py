@@ -11,6 +11,65 @@ from sksg.problem import Array
 
 MAX_ROWS = 2**31 - 1
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_INDICES = (np.dtype(np.int32), np.dtype(np.int64))
+_CSR = (sparse.csr_matrix, sparse.csr_array)
+_PACKED = 0x101  # NumPy's bits for "C-contiguous" and "aligned".
+
+
+def plain_matrix(X: Any, names: list[str] | None, width: int) -> Any:
+    """Return `X` for the kernels if it plainly has the right form, in a microsecond. Else return None.
+
+    Its values, and a CSR matrix's indices, are left for a kernel to check.
+    """
+    kind = type(X)
+    if names is not None:
+        columns = getattr(X, "columns", None)
+        if (columns.tolist() if hasattr(columns, "tolist") else columns) != names or not hasattr(
+            X, "to_numpy"
+        ):
+            return None
+        X = X.to_numpy()
+    elif kind in _CSR:
+        values, columns, starts = X.data, X.indices, X.indptr
+        fits = (
+            X.shape[1:] == (width,)
+            and starts.shape == (X.shape[0] + 1,) > (1,)
+            and values.shape == columns.shape
+        )
+        typed = values.dtype in _FLOATS and columns.dtype == starts.dtype and starts.dtype in _INDICES
+        packed = values.flags.num & columns.flags.num & starts.flags.num & _PACKED == _PACKED
+        return X if fits and typed and packed and values.ndim == 1 else None
+    elif kind is list:
+        X = _try_array(X)
+    if type(X) is not np.ndarray or X.ndim != 2 or X.shape[1] != width or not 0 < len(X) <= MAX_ROWS:
+        return None
+    if X.dtype in _FLOATS and X.flags.num & _PACKED == _PACKED:
+        return X
+    return np.array(X, np.float64, order="C") if X.dtype.kind in "fiub" and X.size < 2**16 else None
+
+
+def plain_numbers(values: Any, n_rows: int, n_columns: int) -> Array | None:
+    """Return a fresh float64 array of this shape if `values` plainly is one, with no axis of length 1."""
+    if type(values) is not np.ndarray:
+        values = (
+            _try_array(values)
+            if type(values) is list
+            else values.to_numpy()
+            if hasattr(values, "to_numpy")
+            else None
+        )
+    if values is None or values.dtype.kind not in "fiub":
+        return None
+    if values.shape != ((n_rows,) if n_columns == 1 else (n_rows, n_columns)):
+        return None
+    return values.astype(np.float64, "C").reshape(n_rows, n_columns)
+
+
+def _try_array(values: list[Any]) -> Array | None:
+    try:
+        return np.array(values)
+    except ValueError:
+        return None
 
 
 def as_features(
@@ -27,7 +86,7 @@ def as_features(
     if name != "X" and matrix.shape[1] != estimator.n_features_in_:
         raise ValueError(f"{name} has {matrix.shape[1]} features, but X has {estimator.n_features_in_}.")
     _check_features(estimator, X, matrix, reset)
-    _check_finite(matrix, name)
+    _check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
     return matrix
 
 
@@ -71,9 +130,9 @@ def _as_matrix(X: Any, name: str, min_rows: int, any_order: bool) -> Any:
     return X
 
 
-def _check_finite(X: Any, name: str) -> None:
+def _check_finite(X: Any, name: str, n_jobs: int | None = 1) -> None:
     values = X if isinstance(X, np.ndarray) else X.data[: X.indptr[-1]]
-    if all_finite(values):
+    if all_finite(values, n_jobs):
         return
     where = np.unravel_index(np.isfinite(values).argmin(), values.shape)
     what = "NaN" if np.isnan(values[where]) else "infinity"

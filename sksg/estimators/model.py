@@ -1,5 +1,6 @@
 """A fitted linear model: its coefficients, and the scores that they give."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sksg.backends.cpu import scans
-from sksg.estimators.inputs import as_features
+from sksg.estimators.inputs import as_features, plain_matrix
+from sksg.estimators.live import Live
 from sksg.estimators.parameters import Parameters
 from sksg.problem import Array
 
@@ -16,9 +18,31 @@ from sksg.problem import Array
 class LinearModel(Parameters, BaseEstimator):
     """The part of an estimator that reads `coef_` and `intercept_`, however they were set."""
 
-    coef_: Any
-    intercept_: Array
     _trained_loss: str | None = None
+    _live: Live | None = None
+
+    # A stream's coefficients are built when they are asked for, and dropped by its next call.
+
+    @cached_property
+    def coef_(self) -> Any:
+        return self._shaped(self._stream("coef_").stream.coefficients()[0])
+
+    @cached_property
+    def intercept_(self) -> Array:
+        return self._stream("intercept_").stream.coefficients()[1]
+
+    def _stream(self, attribute: str) -> Live:
+        if self._live is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {attribute!r}")
+        return self._live
+
+    def _coefficients(self) -> tuple[Any, Any]:
+        """Return `coef_` and `intercept_` without storing them."""
+        own = self.__dict__
+        if self._live is None or ("coef_" in own and "intercept_" in own):
+            return self.coef_, self.intercept_
+        coef, intercept = self._live.stream.coefficients()
+        return own.get("coef_", coef), own.get("intercept_", intercept)
 
     @property
     def _loss(self) -> str:
@@ -31,13 +55,31 @@ class LinearModel(Parameters, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         """Return the linear scores, one column per output."""
+        own, live = self.__dict__, self._live
+        names = own.get("feature_names_in_")
+        matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
+        if matrix is not None and live and "coef_" not in own and "intercept_" not in own:
+            if (scores := live.stream.scores(matrix)) is not None:
+                return scores
         self._check_fitted()
+        coef, intercept = self._coefficients()
+        coef = np.asarray(coef if type(coef) is np.ndarray else dense(coef), np.float64)
+        coef, intercept = coef[None] if coef.ndim == 1 else coef, np.array(intercept, np.float64, ndmin=1)
+        if coef.ndim != 2 or intercept.shape not in ((1,), coef.shape[:1]):
+            raise ValueError(
+                f"coef_ has shape {coef.shape}, which does not go with intercept_'s, {intercept.shape}."
+            )
+        intercept = intercept if len(intercept) == len(coef) else intercept.repeat(len(coef))
+        if matrix is not None and coef.shape[1] == matrix.shape[1]:
+            if (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
+                return scores
         matrix = as_features(self, X, any_order=True)
-        coef = np.atleast_2d(np.asarray(dense(self.coef_), np.float64))
-        if coef.ndim != 2 or coef.shape[1] != matrix.shape[1]:
+        if coef.shape[1] != matrix.shape[1]:
             raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
-        scores = scans.scores(matrix, coef, self.n_jobs)
-        scores += self.intercept_
+        if (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is None:
+            raise ValueError(
+                "The scores overflow: X or the coefficients are too large, or the latter not finite."
+            )
         return scores
 
     def sparsify(self) -> Self:
@@ -57,7 +99,7 @@ class LinearModel(Parameters, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_") and hasattr(self, "intercept_")
+        return self._live is not None or ("coef_" in self.__dict__ and "intercept_" in self.__dict__)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

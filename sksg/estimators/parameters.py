@@ -73,7 +73,8 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any) -> 
     if isinstance(p.solver, Solver):
         solver = _twin(p.solver)
     elif p.solver == "auto":
-        wants_sgd, sparse = bool(schedule or eta0 or batch_size or p.average), not isinstance(X, np.ndarray)
+        averages = p.average and not (streaming and p.average is True)  # A stream's own solver averages.
+        wants_sgd, sparse = bool(schedule or eta0 or batch_size or averages), not isinstance(X, np.ndarray)
         one_go = p.max_iter >= 100 and p.tol is not None and not p.warm_start
         job = auto.Job(
             loss, alpha > 0 and not ratio, wants_sgd, streaming, p.early_stopping, one_go, X.shape, sparse

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from sksg.problem import Array
 from sksg.scaling import Scaler
 
@@ -34,7 +36,9 @@ class Progress:
     weight: float = 0.0
     """Their total weight."""
     baseline: float = 0.0
-    """Their mean loss under the all-zero model."""
+    """Their mean loss under the all-zero model, or 0 if that is not known."""
+    experience: Array = field(default_factory=lambda: np.zeros(1))
+    """Per output, an estimate of the sum of the rows' squared slopes, which sets a stream's next steps."""
     class_totals: Array | None = None
     """Their total sample weight in each class, if classes are being balanced."""
     cache: dict[str, Any] = field(default_factory=dict)

@@ -37,6 +37,8 @@ class SGRegressor(RegressorMixin, BaseSG):
         -------
         self
         """
+        if self._live and self._live.hurry(self.__dict__, X, y, None, sample_weight):
+            return self
         return self._train(X, y, sample_weight, streaming=True)
 
     def predict(self, X: Any) -> Array:
@@ -46,7 +48,11 @@ class SGRegressor(RegressorMixin, BaseSG):
         return np.exp(scores) if self._loss == "poisson" else scores
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
-        targets = self._encode(y, "y", np.size(self.intercept_) if resuming else 0)
+        targets = self._encode(
+            y,
+            "y",
+            (self._live.stream.n_outputs if self._live else np.size(self.intercept_)) if resuming else 0,
+        )
         if self.loss == "poisson" and not streaming and not targets.any(axis=0).all():
             raise ValueError("loss='poisson' needs some positive values in y.")
         return targets, targets.shape[1]

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from sksg import schedules
+from sksg.backends.cpu.online.stream import Stream
+from sksg.estimators.live import Live
 from sksg.estimators.progress import Progress
+from sksg.sampling import Sampler
 from sksg.scaling import Moments, Scaler
 from sksg.solvers import registry
 
@@ -18,12 +22,16 @@ def to_state(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the saved form of an estimator's `__dict__`."""
     attributes = dict(attributes)
     progress = attributes.pop("_progress", None)
+    live = attributes.pop("_live", None)
+    trained_loss = attributes.pop("_trained_loss", None)
     described = {name: form for name, value in attributes.items() if (form := _describe(value))}
     return {
         "format_version": FORMAT_VERSION,
         "attributes": {name: value for name, value in attributes.items() if name not in described},
         "described": described,
         "progress": progress and _progress_state(progress),
+        "trained_loss": trained_loss,
+        "live": live and _live_state(live),
     }
 
 
@@ -37,6 +45,10 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
     attributes = state["attributes"] | {name: _rebuild(form) for name, form in state["described"].items()}
     if state["progress"]:
         attributes["_progress"] = _rebuild_progress(state["progress"])
+    if state["live"]:
+        attributes["_live"] = _rebuild_live(state["live"])
+    if state["trained_loss"]:
+        attributes["_trained_loss"] = state["trained_loss"]
     return attributes
 
 
@@ -57,6 +69,26 @@ def _rebuild(form: dict[str, Any]) -> Any:
     if form["kind"] == "csr":
         return sparse.csr_matrix(form["arrays"], shape=form["shape"])
     return _FAMILIES[form["kind"]][form["name"]](**form["parameters"])
+
+
+def _live_state(live: Live) -> dict[str, Any]:
+    random, log = (live.sampler.seed, live.sampler.draws), np.array(live.log, float)
+    return {
+        "stream": live.stream.saved(),
+        "random": random,
+        "key": live.key,
+        "t": live.t,
+        "earlier": live.earlier,
+        "log": log,
+    }
+
+
+def _rebuild_live(state: dict[str, Any]) -> Live:
+    live = Live(
+        Stream(**state["stream"]), Sampler(*state["random"]), state["key"], state["t"], state["earlier"]
+    )
+    live.log.extend((loss, int(calls), seconds) for loss, calls, seconds in state["log"].tolist())
+    return live
 
 
 def _progress_state(progress: Progress) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Training:
         baseline = problem.baseline()
         if not np.isfinite(baseline):
             raise ValueError("y is too large to square in float64. Change its units.")
-        if stream:
+        if stream and stream.baseline:
             baseline = stream.baseline + (baseline - stream.baseline) * sample.n_rows / n_rows
 
         run, keys = self._resume(problem, scaler)
@@ -80,9 +80,15 @@ class Training:
             n_rows=n_rows,
             weight=weight,
             baseline=baseline,
+            experience=np.full(self.n_outputs, n_rows * self._squared_slope(outcome, baseline)),
             cache=run.cache if p.warm_start and not self.streaming else {},
         )
         return Trained(progress, outcome, run.pace.eta0)
+
+    def _squared_slope(self, outcome: Outcome, baseline: float) -> float:
+        """Estimate it from its value at zero, and the share of the loss that is left."""
+        left = outcome.history["objective"][-1:].sum() / (baseline or 1.0)
+        return min(max(float(left), 0.02), 1.0) / (1 if self.regression else max(4, self.n_outputs))
 
     def _scaler(self, sample: Sample, so_far: Scaler) -> Scaler:
         p = self.parameters

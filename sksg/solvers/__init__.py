@@ -12,6 +12,7 @@ from sksg.solvers.newton import Newton
 from sksg.solvers.registry import available, register
 from sksg.solvers.saga import SAGA
 from sksg.solvers.sarah import SARAH
+from sksg.solvers.scale_free import ScaleFree
 from sksg.solvers.sdca import SDCA
 from sksg.solvers.sgd import SGD
 from sksg.solvers.sirtr import SIRTR
@@ -40,6 +41,7 @@ __all__ = [
     "Newton",
     "Problem",
     "Run",
+    "ScaleFree",
     "Solver",
     "SweepSolver",
     "TRish",

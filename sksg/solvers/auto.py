@@ -6,6 +6,7 @@ from sksg.formulas.losses import Loss
 from sksg.solvers.base import Solver
 from sksg.solvers.newton import Newton
 from sksg.solvers.saga import SAGA
+from sksg.solvers.scale_free import ScaleFree
 from sksg.solvers.sdca import SDCA
 from sksg.solvers.sgd import SGD
 
@@ -24,7 +25,9 @@ class Job(NamedTuple):
 
 
 def choose(job: Job) -> Solver:
-    if job.wants_sgd or job.streaming or not job.loss.has_optimum:
+    if job.streaming and not job.wants_sgd:
+        return ScaleFree()
+    if job.wants_sgd or not job.loss.has_optimum:
         return SGD()
     if job.early_stopping:
         return SAGA() if job.loss.smooth else SGD()

@@ -12,7 +12,16 @@ from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous
 from sksg.backends.cpu.model import Data, or_one, target
 from sksg.backends.cpu.weights import n_outputs
 from sksg.formulas.elementary import exp
-from sksg.formulas.losses import LINEAR, LOG_LOSS, SOFTMAX, envelope, pointwise, second_derivative, softmax
+from sksg.formulas.losses import (
+    LINEAR,
+    LOG_LOSS,
+    SOFTMAX,
+    SQUARED_ERROR,
+    envelope,
+    pointwise,
+    second_derivative,
+    softmax,
+)
 from sksg.jit import Kernel
 from sksg.problem import Array
 
@@ -23,6 +32,11 @@ def bends_from_scores(
 ) -> None:
     """Set a line of `bends`, times `share`, for each row in `order`. `Curvature.measure` tells the rest."""
     outputs = n_outputs(data.shape)
+    if data.loss == SQUARED_ERROR:
+        for r in range(len(order)):
+            for k in range(outputs):
+                put(bends, r * outputs + k, share * or_one(data.weights, get(order, r, 0)))
+        return
     if not present(data.shape.outputs) and data.loss == LOG_LOSS:
         sum_contiguous(len(order), _logistic_bend, (data, order, scores, damping, share, bends))
         return

@@ -47,6 +47,8 @@ class LinearCurvature(Curvature):
         self._sampler, self._block = Sampler(0), np.empty((64, self.n_outputs))
         self._squares: Array | None = None
         self._call = Bindings().call
+        # A quadratic's exact Hessian ends the fit in one step, which is worth more passes.
+        self._passes = 4 if problem.loss.quadratic and problem.row_size < 64 else 1
         self.use(None)
 
     def split(self, vector: Array) -> tuple[Array, Array]:
@@ -192,14 +194,20 @@ class LinearCurvature(Curvature):
         return block
 
     def _draws(self, size: int) -> float:
-        """Return the rows per unit of leverage: the least, or as many as cost a pass."""
-        return max(_MATRIX_DRAWS, self.cost() / min(self._pair_cost, _blas_cost(size)) / size)
+        """Return the rows per unit of leverage: the least, or as many as cost `_passes`."""
+        return max(_MATRIX_DRAWS, self._passes * self.cost() / min(self._pair_cost, _blas_cost(size)) / size)
+
+    def is_exact(self) -> bool:
+        return self._takes_all((self._width + 1) * self.n_outputs)
+
+    def _takes_all(self, size: int) -> bool:
+        return len(self._order) <= 1.5 * self._draws(size) * size and self.cost() * (3 + self._passes) > len(
+            self._order
+        ) * min(self._pair_cost, _blas_cost(size))
 
     def _leverage(self, size: int) -> Array | None:
         """Return each row's leverage per output, or None if drawing rows would save nothing."""
-        if len(self._order) <= 1.5 * self._draws(size) * size and self.cost() * 4 > len(self._order) * min(
-            self._pair_cost, _blas_cost(size)
-        ):
+        if self._takes_all(size):
             return None
         self._survey()
         assert self._reach is not None

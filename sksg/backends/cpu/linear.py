@@ -10,6 +10,7 @@ from sksg.backends.cpu import bending, passes
 from sksg.backends.cpu.duals import DualSweeper
 from sksg.backends.cpu.hessian import LinearCurvature
 from sksg.backends.cpu.model import Data
+from sksg.backends.cpu.online.epochs import OnlineSweeper
 from sksg.backends.cpu.reader import EMPTY, Reader
 from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer, row_size
 from sksg.backends.cpu.stepping import Rule
@@ -58,6 +59,7 @@ class LinearProblem(Problem):
         self._outputs, self.n_jobs = n_outputs, n_jobs
         self._sparse = not isinstance(X, np.ndarray)
         self.row_size = row_size(X)
+        self.has_labels = loss.name in losses.MARGIN_LOSSES or sample.targets.shape[1] < n_outputs
         self.X, self.units = X, units
         # Moving the centre to the intercept cancels digits: as many as it is deviations from zero.
         movable = units is None or np.abs(units.centre * units.factor).max() < _FAR
@@ -182,6 +184,11 @@ class LinearProblem(Problem):
 
         return checked
 
+    def online_sweeper(
+        self, x: Array, rate: float, memory: float, state: dict[str, Any]
+    ) -> Callable[[Array], float]:
+        return OnlineSweeper(self, x, rate, memory, state)
+
     def _check_vectors(self, *vectors: Array | None) -> None:
         for vector in vectors:
             if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
@@ -266,8 +273,7 @@ class LinearProblem(Problem):
     @cached_property
     def target_size(self) -> float:
         """How large scores have to be."""
-        labels = self.loss.name in losses.MARGIN_LOSSES or self.data.targets.shape[1] < self._outputs
-        if labels or self.loss.log_link:
+        if self.has_labels or self.loss.log_link:
             return 1.0
         return self._mean(np.square(self.data.targets).mean(axis=1)) ** 0.5 or 1.0
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, put, sum_contiguous, sum_indexed
+from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous, sum_indexed
 from sksg.backends.cpu.model import or_one
 from sksg.backends.cpu.rows import Row, Rows, aligned_zeros, as_rows, column, load, row_size, value
 from sksg.backends.cpu.threads import Pieces, share_out
@@ -15,7 +15,7 @@ from sksg.jit import Kernel, read_only
 from sksg.problem import Array
 from sksg.scaling import Moments
 
-_N_SUMS = 4  # Over a column's non-zeros: the weight, the first and second moment, the peak.
+_N_SUMS = 4  # The weight of a column's non-zeros, its first and second moment, its peak.
 Sums = tuple[float, float, float, float]
 
 
@@ -62,28 +62,28 @@ def _place(columns: Array | None, j: int, width: int) -> tuple[int, int]:
 def _accumulate(
     rows: Rows, order: Array, weights: Array, origin: Array | None, sums: Array, total: float
 ) -> float:
-    _accumulate_rows(rows.columns, rows, order, weights, origin, sums)
-    for i in order:
-        total += or_one(weights, int(i))
-    return total
+    return _accumulate_rows(rows.columns, rows, order, weights, origin, sums, total)
 
 
 @register_jitable
 def _accumulate_rows(
-    columns: Any, rows: Rows, order: Array, weights: Array, origin: Any, sums: Array
-) -> None:
+    columns: Any, rows: Rows, order: Array, weights: Array, origin: Any, sums: Array, total: float
+) -> float:
+    """Sparse rows add to `total` as they add to their columns, so that a full column has exactly no zeros."""
     if columns is None:
         width = rows.values.shape[-1]
         for r in range(0, len(order), TILE):
             a, b = _weight(weights, order, r), _weight(weights, order, r + 1)
             shares = a, b, _weight(weights, order, r + 2), _weight(weights, order, r + 3)
+            total += shares[0] + shares[1] + shares[2] + shares[3]
             sum_contiguous(
                 width, _accumulate_tile, (rows, tile_starts(order, r, width), shares, origin, sums)
             )
     else:
         for i in order:
-            row = load(rows, int(i), None)
+            row, total = load(rows, int(i), None), total + or_one(weights, int(i))
             sum_indexed(row.size, _accumulate_entry, (row, or_one(weights, int(i)), origin, sums))
+    return total
 
 
 @register_jitable
@@ -103,7 +103,7 @@ def _accumulate_tile(j: int, shared: Any) -> float:
 @register_jitable
 def _accumulate_entry(p: int, shared: tuple[Row, float, Array | None, Array]) -> float:
     row, weight, origin, sums = shared
-    j = column(row, p)
+    j, weight = column(row, p), weight if value(row, p) != 0 else 0.0
     _write(
         sums, j * _N_SUMS, 1, _with(_read(sums, j * _N_SUMS, 1), value(row, p), weight, get(origin, j, 0.0))
     )
@@ -112,9 +112,14 @@ def _accumulate_entry(p: int, shared: tuple[Row, float, Array | None, Array]) ->
 
 @register_jitable
 def _with(sums: Sums, entry: float, weight: float, origin: float) -> Sums:
-    weight, offset = weight if entry != 0 else 0.0, entry - origin
+    offset = entry - origin
     peak = abs(entry) if abs(entry) > sums[3] else sums[3]
-    return sums[0] + weight, sums[1] + weight * offset, sums[2] + weight * offset * offset, peak
+    return (
+        sums[0] + (weight if entry != 0 else 0.0),
+        sums[1] + weight * offset,
+        sums[2] + weight * offset * offset,
+        peak,
+    )
 
 
 @register_jitable
@@ -137,7 +142,7 @@ def _finish(rows: Rows, origin: Array | None, sums: Array, total: float) -> None
     width = len(sums) // _N_SUMS
     for j in range(width):
         at, stride = _place(rows.columns, j, width)
-        zeros, offset = total - sums[at], get(origin, j, 0.0)
+        zeros, offset = total - sums[at] if present(rows.columns) else 0.0, get(origin, j, 0.0)
         first, second = sums[at + stride], sums[at + 2 * stride]
         if zeros > 0:
             first, second = first - zeros * offset, second + zeros * offset * offset

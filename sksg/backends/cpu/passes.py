@@ -9,7 +9,7 @@ from sksg.backends.cpu.model import Data, loss_and_slopes, or_one
 from sksg.backends.cpu.rows import Row, Rows, column, load, value
 from sksg.backends.cpu.tiles import add_block, score_block
 from sksg.backends.cpu.weights import n_outputs
-from sksg.formulas.losses import LOG_LOSS, POISSON, SIGMOID_SQUARED, pointwise
+from sksg.formulas.losses import LOG_LOSS, POISSON, SIGMOID_SQUARED, SQUARED_ERROR, pointwise
 from sksg.jit import Kernel
 from sksg.problem import Array
 
@@ -72,7 +72,7 @@ def along(data: Data, order: Array, start: Array, end: Array, t: float, block: A
 
 @register_jitable
 def _losses_and_slopes(data: Data, rows: Array, block: Array) -> float:
-    """With the loss fixed, a loop over rows vectorises. That pays for those that need `exp`."""
+    """With the loss fixed, a loop over rows vectorises."""
     if data.smoothing:
         return smoothed_losses_and_slopes(data, rows, block)
     if not present(data.shape.outputs):
@@ -80,6 +80,8 @@ def _losses_and_slopes(data: Data, rows: Array, block: Array) -> float:
             return sum_contiguous(len(rows), _loss_and_slope, (LOG_LOSS, data, rows, block))
         if data.loss == SIGMOID_SQUARED:
             return sum_contiguous(len(rows), _loss_and_slope, (SIGMOID_SQUARED, data, rows, block))
+        if data.loss == SQUARED_ERROR:
+            return sum_contiguous(len(rows), _loss_and_slope, (SQUARED_ERROR, data, rows, block))
         if data.loss == POISSON:
             return sum_contiguous(len(rows), _loss_and_slope, (POISSON, data, rows, block))
     loss = 0.0

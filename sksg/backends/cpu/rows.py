@@ -1,5 +1,6 @@
 """One row interface over dense and CSR matrices, raw or in standard units."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from sksg.backends.cpu.intrinsics import (
     sum_contiguous,
 )
 from sksg.backends.cpu.threads import piece_length
-from sksg.jit import Kernel, read_only
+from sksg.jit import Bindings, Kernel, read_only
 from sksg.problem import Array
 from sksg.scaling import Units
 
@@ -48,6 +49,23 @@ class Row(NamedTuple):
     centre: Array | None
     factor: Array | None
     squared: bool | None
+
+
+class RowCalls(dict[Any, Callable[..., Any]]):
+    """Calls kernels on small matrices, at the least cost for finding the machine code."""
+
+    def of(self, X: Any, variant: Any = None) -> tuple[Rows, Callable[..., Any]]:
+        """Return raw rows, and `Bindings.call` for their types and this variant of the other arguments'."""
+        if type(X) is np.ndarray:
+            return Rows(X), self[X.dtype, variant]
+        values, columns, starts = X.data, X.indices, X.indptr
+        return Rows(values, columns, starts), self[values.dtype, columns.dtype, starts.dtype, variant]
+
+    def of_type(self, array: Array | None) -> Callable[..., Any]:
+        return self[None if array is None else array.dtype]
+
+    def __missing__(self, key: Any) -> Callable[..., Any]:
+        return self.setdefault(key, Bindings().call)
 
 
 def as_rows(X: Any, units: Units | None = None) -> Rows:

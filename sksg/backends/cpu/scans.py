@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, put
-from sksg.backends.cpu.rows import Rows, as_rows, load, row_size
+from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.backends.cpu.rows import RowCalls, Rows, load, row_size
 from sksg.backends.cpu.threads import Pieces, share_out
 from sksg.backends.cpu.weights import Shape, dot
+from sksg.formulas.elementary import exp
 from sksg.jit import Kernel, read_only
 from sksg.problem import Array
 
@@ -66,24 +68,88 @@ def _repeats(indices: Array, starts: Array, last_row: Array) -> bool:
     return found
 
 
-def scores(X: Any, coef: Array, n_jobs: int | None) -> Array:
-    """Return `X @ coef.T` in float64, without converting `X`."""
-    dense = isinstance(X, np.ndarray)
-    if dense and X.dtype == np.float64:
-        return X @ coef.T
-    (n_outputs, width), rows = coef.shape, as_rows(X)
-    shape = Shape(width, n_outputs if n_outputs > 1 else None)
-    weights, out = read_only(coef.ravel("C" if dense else "F")), np.empty((X.shape[0], n_outputs))
+@register_jitable
+def plainly_valid(rows: Rows, n_rows: int, width: int, distinct: bool) -> bool:
+    """Return whether sparse rows are well formed and, for `distinct`, have rising columns."""
+    if not present(rows.columns):
+        return True
+    valid = get(rows.starts, 0, 0) == 0 and get(rows.starts, n_rows, 0) <= rows.values.size
+    for i in range(n_rows):
+        valid &= get(rows.starts, i, 0) <= get(rows.starts, i + 1, 0)
+    for i in range(n_rows if valid else 0):
+        previous = -1
+        for p in range(get(rows.starts, i, 0), get(rows.starts, i + 1, 0)):
+            j = get(rows.columns, p, 0)
+            valid &= (previous < j) & (j < width)
+            previous = j if distinct else -1
+    return valid
 
-    def task(pieces: Pieces) -> None:
-        for start, end in pieces:
-            _score_rows(rows, shape, weights, start, end, out)
 
-    share_out(task, len(out), row_size(X) * n_outputs, n_jobs)
-    return out
+def scores(X: Any, coef: Array, intercept: Array, n_jobs: int | None) -> Array | None:
+    """Return `X @ coef.T + intercept` in float64, without converting `X`.
+
+    None means that `X` is malformed or that some score is not finite, as NaN or infinity in X makes it.
+    """
+    (n_outputs, width), n, dense = coef.shape, X.shape[0], type(X) is np.ndarray
+    if dense and X.dtype == np.float64 and ((n_outputs > 4 and n > 16) or not X.flags.c_contiguous):
+        return np.add(out := X @ coef.T, intercept, out=out) if all_finite(X, n_jobs) else None
+    rows, call = _CALLS.of(X, n_outputs > 1)
+    out, shape = np.empty((n, n_outputs)), (width, n_outputs if n_outputs > 1 else None)
+    weights = coef.ravel("C" if dense else "F")
+    if rows.values.size * n_outputs < 2**16:
+        return out if call(_score_rows, rows, shape, weights, intercept, 0, n, True, out) else None
+    if not call(_is_valid, rows, n, width):
+        return None
+
+    def task(pieces: Pieces) -> bool:
+        return all(call(_score_rows, rows, shape, weights, intercept, *piece, False, out) for piece in pieces)
+
+    return out if all(share_out(task, n, row_size(X) * (n_outputs + 4 * (not dense)), n_jobs)) else None
 
 
 @Kernel
-def _score_rows(rows: Rows, shape: Shape, weights: Array, start: int, end: int, out: Array) -> None:
+def _is_valid(rows: Rows, n_rows: int, width: int) -> bool:
+    return plainly_valid(rows, n_rows, width, False)
+
+
+@Kernel
+def _score_rows(
+    rows: Rows, shape: Any, weights: Array, intercept: Array, start: int, end: int, check: bool, out: Array
+) -> bool:
+    if check and not plainly_valid(rows, len(out), shape[0], False):
+        return False
+    finite = True
     for i in range(start, end):
-        dot(load(rows, i, None), shape, weights, out[i])
+        dot(load(rows, i, None), Shape(*shape), weights, out[i])
+        for k in range(len(intercept)):
+            out[i, k] += intercept[k]
+            finite &= out[i, k] - out[i, k] == 0
+    return finite
+
+
+@Kernel
+def _probabilities(scores: Array, out: Array) -> None:
+    for i in range(len(scores)):
+        if scores.shape[1] == 1:
+            tail = exp(-abs(scores[i, 0]))
+            likely, unlikely = 1 / (1 + tail), tail / (1 + tail)
+            out[i, 0], out[i, 1] = (unlikely, likely) if scores[i, 0] > 0 else (likely, unlikely)
+        else:
+            top, total = scores[i, 0], 0.0
+            for k in range(scores.shape[1]):
+                top = max(top, scores[i, k])
+            for k in range(scores.shape[1]):
+                out[i, k] = exp(scores[i, k] - top)
+                total += out[i, k]
+            for k in range(scores.shape[1]):
+                out[i, k] /= total
+
+
+def probabilities(scores: Array) -> Array:
+    """Return the softmax of C-ordered scores. A single score is the second class's lead over the first."""
+    out = np.empty((len(scores), max(2, scores.shape[1])))
+    _CALLS.of_type(None)(_probabilities, scores, out)
+    return out
+
+
+_CALLS = RowCalls()

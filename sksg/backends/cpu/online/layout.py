@@ -1,0 +1,96 @@
+"""Where a stream keeps its numbers. Saved models use this order, so changing it changes their format.
+
+The table has a line per feature. For dense rows it is stored field by field, so that loops over features
+vectorise. For sparse rows it is stored line by line, and only features that have occurred have one.
+Each output has a line too, for its target and its intercept.
+"""
+
+from typing import NamedTuple
+
+from numba.extending import register_jitable
+
+from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.problem import Array
+
+# A line's fields. A value `x` is learnt from as `(x - CENTRE) * INVERSE`.
+CENTRE, INVERSE, LOW, HIGH = 0, 1, 2, 3
+NONZERO, FIRST, SECOND = 4, 5, 6  # Weighted sums: of the non-zeros, and of two powers of `x - CENTRE`.
+RATIO = 7  # The scale that the penalty is stated in, times `INVERSE`.
+LAST = 8  # The clock at the previous step.
+MARK = 9  # The clock when a sparse row last stored the feature.
+# Then, for each of these, a field per output.
+WEIGHTS = 10
+WEIGHT, STIFFNESS, MEAN, PULL = range(4)
+# An output's line has one of each, for the intercept, and then these.
+OWN_L1, OWN_L2, OWN_PARAMETER, GIVEN_PARAMETER = range(WEIGHTS + 4, WEIGHTS + 8)
+OUTPUT_FIELDS = WEIGHTS + 8
+
+# The tally starts with the stream's running numbers.
+CLOCK = 0  # Rows behind the model.
+ROWS, TOTAL_WEIGHT = 1, 2  # Rows behind the scaler, and their weight.
+SQUARED_NORM, SQUARED_SLOPE, LOSS = 3, 4, 5  # Two running means, and the sum for the current call.
+NEXT_REVIEW, USED, N_CENTRED, SEEDED = 6, 7, 8, 9
+# Then come its settings,
+CODE, L1, L2, BIAS, STANDARDIZE, TARGETS, RATE, MEMORY, BALANCED, N_CLASSES = range(10, 20)
+# and for each class its label, its weight and its total.
+CLASSES = 20
+LABELS, COUNTS, AMOUNTS = range(3)
+"""The kinds of `TARGETS`: classes; a positive target under a log link; any other."""
+
+
+class State(NamedTuple):
+    table: Array
+    outputs: Array
+    """Their lines, field by field."""
+    tally: Array
+    slots: Array | None
+    """For sparse rows, each feature's line. Line 0 stands for all that have not occurred, and stays zero."""
+    lists: Array | None
+    """For sparse rows: each line's feature; the centred lines; the current row's lines."""
+    scratch: Array
+    factors: Array
+    """Fixed standard units for the penalty, or empty."""
+
+
+class Line(NamedTuple):
+    values: Array
+    start: int
+    stride: int
+
+
+@register_jitable
+def line_at(state: State, slot: int) -> Line:
+    if present(state.slots):
+        return Line(state.table, slot * state.table.shape[1], 1)
+    return Line(state.table, slot, state.table.shape[1])
+
+
+@register_jitable
+def output_line(state: State, k: int) -> Line:
+    return Line(state.outputs, k, state.outputs.shape[1])
+
+
+@register_jitable
+def read(line: Line, field: int) -> float:
+    return get(line.values, line.start + field * line.stride, 0.0)
+
+
+@register_jitable
+def write(line: Line, field: int, value: float) -> None:
+    put(line.values, line.start + field * line.stride, value)
+
+
+@register_jitable
+def add(line: Line, field: int, value: float) -> None:
+    write(line, field, read(line, field) + value)
+
+
+@register_jitable
+def field_of(kind: int, k: int, n_outputs: int) -> int:
+    return WEIGHTS + kind * n_outputs + k
+
+
+@register_jitable
+def past(tally: Array, clock: float) -> float:
+    """Return how many rows the model remembers."""
+    return min(clock, tally[MEMORY])

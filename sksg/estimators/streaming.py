@@ -1,0 +1,82 @@
+"""Set a `scale_free` stream up from an estimator's parameters and state, and take its state back."""
+
+from typing import Any
+
+import numpy as np
+
+from sksg.backends.cpu.online.seeding import Seed
+from sksg.backends.cpu.online.stream import Settings, Stream
+from sksg.estimators.labels import weights_by_class
+from sksg.estimators.live import Live, has_numeric_labels
+from sksg.estimators.parameters import Method
+from sksg.estimators.progress import Progress
+from sksg.formulas.losses import MULTINOMIAL
+from sksg.problem import Array
+from sksg.sample import Sample
+from sksg.scaling import LARGEST, Scaler
+from sksg.solvers import ScaleFree
+
+
+def key_of(p: Any) -> list[Any]:
+    """Return the parameters that a stream cannot change without being set up again."""
+    return [p.loss, bool(p.fit_intercept), bool(p.standardize)]
+
+
+def settings_of(p: Any, method: Method, n_outputs: int) -> Settings:
+    loss, solver = MULTINOMIAL if p.loss == "log_loss" and n_outputs > 1 else method.loss, method.solver
+    assert isinstance(solver, ScaleFree)
+    parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
+    settings = Settings(
+        *(loss, -0.1 if isinstance(parameter, str) else parameter, method.l1, method.l2),
+        *(p.fit_intercept, p.standardize, solver.rate, solver.memory or np.inf),
+    )
+    if (classes := getattr(p, "classes_", None)) is None:
+        return settings
+    labels = classes.astype(float) if has_numeric_labels(classes) else np.arange(float(len(classes)))
+    by_class = weights_by_class(p.class_weight, classes, np.ones(len(classes)))
+    return settings._replace(labels=labels, class_weights=by_class, balanced=isinstance(p.class_weight, str))
+
+
+def new_stream(
+    X: Any, n_outputs: int, settings: Settings, start: tuple[Array, Array] | None, earlier: Progress | None
+) -> Stream:
+    if start is None:
+        return Stream.start(X, n_outputs, settings)
+    if earlier is None:
+        return Stream.start(X, n_outputs, settings, Seed(*start, Scaler(), 0, np.zeros(n_outputs)))
+    old = earlier.scaler
+    scaler = Scaler(old.feature_moments, old.target_moments, settings.fit_intercept, settings.loss.log_link)
+    seed = Seed(*start, scaler, earlier.n_rows, earlier.experience, earlier.class_totals)
+    return Stream.start(X, n_outputs, settings, seed)
+
+
+def chunk_of(sample: Sample, settings: Settings) -> tuple[Any, Array, Array]:
+    """Return a checked sample, without class weights, as a stream takes it."""
+    X, labels = sample.X, settings.labels
+    for values, name in (
+        (X if isinstance(X, np.ndarray) else X.data, "X"),
+        (sample.targets, "y"),
+        (sample.weights, "sample_weight"),
+    ):
+        if values is not None and float(max(values.max(initial=0), -values.min(initial=0))) > LARGEST:
+            raise ValueError(f"{name} has a value beyond {LARGEST:g}, which overflows. Change its units.")
+    targets = np.array(sample.targets) if labels is None else labels[sample.class_numbers][:, None]
+    return X, targets, np.empty(0) if sample.weights is None else np.array(sample.weights)
+
+
+def progress_of(live: Live) -> Progress:
+    """Return a stream's state as any solver takes it up."""
+    seed = live.stream.seed()
+    assert seed.scaler.feature_moments
+    scaler = seed.scaler if live.key[2] else Scaler()
+    return Progress(
+        scaler=scaler,
+        x=scaler.from_user(seed.coef, seed.intercept),
+        seed=live.sampler.seed,
+        draws=live.sampler.draws,
+        rows_seen=seed.rows,
+        n_rows=seed.rows,
+        weight=seed.scaler.feature_moments.weight,
+        experience=seed.experience,
+        class_totals=seed.class_totals,
+    )
