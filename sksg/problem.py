@@ -255,7 +255,7 @@ class Problem(ABC):
     def online_sweeper(
         self, x: Array, rate: float, memory: float, state: dict[str, Any]
     ) -> Callable[[Array], float]:
-        """Return a function that takes `scale_free`'s steps for an order of rows. It updates `x` and `state`."""
+        """Return a function that updates `x` and `state` by `scale_free`'s steps over an order of rows."""
 
     @abstractmethod
     def to_portable(self, x: Array) -> Array:

@@ -43,6 +43,16 @@ def outputs(model, X):
     return model.decision_function(X) if isinstance(model, SGClassifier) else model.predict(X)
 
 
+def stream(model, X, y, size, weights=None, layouts=(np.asarray,)):
+    extra = {"classes": np.unique(y)} if isinstance(model, SGClassifier) else {}
+    for k, start in enumerate(range(0, len(X), size)):
+        rows, layout = slice(start, start + size), layouts[k % len(layouts)]
+        model.partial_fit(
+            layout(X[rows]), y[rows], sample_weight=None if weights is None else weights[rows], **extra
+        )
+    return model
+
+
 def real(name):
     if not os.environ.get("SKSG_DATA"):
         pytest.skip("SKSG_DATA does not name a folder of data sets")

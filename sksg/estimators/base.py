@@ -231,7 +231,7 @@ class BaseSG(LinearModel):
         intercept_init: Any,
         always: bool = False,
     ) -> tuple[Array, Array] | None:
-        """Return the starting model, or None to start from zero or, unless `always`, from where training left off."""
+        """Return the starting model. None means zero or, unless `always`, where training left off."""
         if self.warm_start and not resuming and coef_init is None:
             coef_init = getattr(self, "coef_", None)
         if coef_init is None and intercept_init is None and not resuming:

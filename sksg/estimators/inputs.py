@@ -23,7 +23,7 @@ def plain_matrix(X: Any, names: list[str] | None, width: int) -> Any:
     """
     kind = type(X)
     if names is not None:
-        columns = getattr(X, "columns", None)
+        columns: Any = getattr(X, "columns", [])
         if (columns.tolist() if hasattr(columns, "tolist") else columns) != names or not hasattr(
             X, "to_numpy"
         ):

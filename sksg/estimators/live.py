@@ -15,7 +15,6 @@ from sksg.problem import Array
 from sksg.sampling import Sampler
 
 _ONE_ROW = np.zeros(1, np.uint32)
-_NUMBERS = (int, float, bool)
 
 
 class Live:
@@ -56,7 +55,7 @@ class Live:
         return continued(self.earlier, latest) if self.earlier else latest
 
     def trust(self, attributes: dict[str, Any]) -> None:
-        """Note the estimator's attributes, which have passed every check, for as long as they stay the same."""
+        """Note the estimator's attributes, which have passed every check and hold until they change."""
         self._checked = {} if attributes["verbose"] else dict(attributes)
         self._shuffle, names = attributes["shuffle"], attributes.get("feature_names_in_")
         self._names = None if names is None else names.tolist()
@@ -76,17 +75,11 @@ class Live:
         try:
             if attributes != self._checked or (self._inner and any(now != then for now, then in self._inner)):
                 return False
-            if (
-                classes is not None
-                and (classes.tolist() if type(classes) is np.ndarray else list(classes)) != self._classes
-            ):
+            if classes is not None and _as_list(classes) != self._classes:
                 return False
             if self._codes:
-                y = [
-                    self._codes[label]
-                    for label in (y.tolist() if hasattr(y, "tolist") else y if type(y) is list else None)
-                ]  # type: ignore[union-attr]
-        except (ValueError, TypeError, KeyError):
+                y = [self._codes[label] for label in _as_list(y)]
+        except (ValueError, TypeError, KeyError, AttributeError):
             return False
         stream = self.stream
         X = plain_matrix(X, self._names, stream.width)
@@ -107,3 +100,9 @@ class Live:
 def has_numeric_labels(classes: Array) -> bool:
     """Return whether the labels can stand for themselves as floats."""
     return classes.dtype.kind in "biuf" and bool(np.abs(classes.astype(float)).max() < 2**52)
+
+
+def _as_list(values: Any) -> list[Any]:
+    if type(values) in (list, tuple, range):
+        return list(values)
+    return values.tolist()

@@ -58,9 +58,9 @@ class LinearModel(Parameters, BaseEstimator):
         own, live = self.__dict__, self._live
         names = own.get("feature_names_in_")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
-        if matrix is not None and live and "coef_" not in own and "intercept_" not in own:
-            if (scores := live.stream.scores(matrix)) is not None:
-                return scores
+        streaming = live and matrix is not None and "coef_" not in own and "intercept_" not in own
+        if live and streaming and (scores := live.stream.scores(matrix)) is not None:
+            return scores
         self._check_fitted()
         coef, intercept = self._coefficients()
         coef = np.asarray(coef if type(coef) is np.ndarray else dense(coef), np.float64)
@@ -70,9 +70,9 @@ class LinearModel(Parameters, BaseEstimator):
                 f"coef_ has shape {coef.shape}, which does not go with intercept_'s, {intercept.shape}."
             )
         intercept = intercept if len(intercept) == len(coef) else intercept.repeat(len(coef))
-        if matrix is not None and coef.shape[1] == matrix.shape[1]:
-            if (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
-                return scores
+        plain = matrix is not None and coef.shape[1] == matrix.shape[1]
+        if plain and (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
+            return scores
         matrix = as_features(self, X, any_order=True)
         if coef.shape[1] != matrix.shape[1]:
             raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")

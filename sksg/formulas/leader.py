@@ -35,6 +35,6 @@ def sparse_leader_step(
 
 @register_jitable
 def averaged(mean: float, w: float, fade: float) -> float:
-    """Extend a mean in which step `t` counts for `t^7`, over an interval in which the weight was `w`."""
-    kept = fade * fade * fade * fade
+    """Extend a mean in which step `t` counts for `t^3`, over an interval in which the weight was `w`."""
+    kept = fade * fade
     return w + (mean - w) * (kept * kept)

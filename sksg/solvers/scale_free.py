@@ -25,12 +25,12 @@ class ScaleFree(StepFree):
     ----------
     memory : int or None, default=None
         Forget: learn from about this many of the latest rows. None never forgets.
-    rate : float, default=4
+    rate : float, default=2
         Scales every step. The default suits any data.
     """
 
     memory: int | None = None
-    rate: float = 4.0
+    rate: float = 2.0
 
     noisy = True
     tolerance = 1e-3

@@ -7,17 +7,7 @@ from scipy import sparse
 
 from sksg import SGClassifier, SGRegressor, solvers
 from tests.reference import parameters
-from tests.samples import NAMES, estimator, make, outputs, short_budget
-
-
-def stream(model, X, y, size, weights=None, layouts=(np.asarray,)):
-    extra = {"classes": np.unique(y)} if isinstance(model, SGClassifier) else {}
-    for k, start in enumerate(range(0, len(X), size)):
-        rows, layout = slice(start, start + size), layouts[k % len(layouts)]
-        model.partial_fit(
-            layout(X[rows]), y[rows], sample_weight=None if weights is None else weights[rows], **extra
-        )
-    return model
+from tests.samples import NAMES, estimator, make, outputs, short_budget, stream
 
 
 @pytest.mark.parametrize(
@@ -90,7 +80,7 @@ def test_bad_and_empty_chunks_change_nothing():
     for arguments, message in [
         ((X, y + 1), "label 2"),
         ((X[:, 1:], y), "features"),
-        ((X, y, [0, 1, 2]), "not the same"),
+        ((X, y, [0, 2]), "not the same"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.partial_fit(*arguments)

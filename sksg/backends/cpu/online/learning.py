@@ -1,7 +1,6 @@
 """The kernel that learns from rows."""
 
 import math
-import os
 from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
@@ -13,6 +12,7 @@ from sksg.backends.cpu.intrinsics import (
     present,
     put,
     sum_contiguous,
+    sum_indexed,
     sum_short,
 )
 from sksg.backends.cpu.online import layout as at
@@ -24,10 +24,7 @@ from sksg.formulas.losses import SOFTMAX, pointwise, softmax
 from sksg.jit import Kernel
 from sksg.problem import Array
 
-_CAUTION = float(
-    os.environ.get("CA", 1)
-)  # A new weight starts as stiff as after this many ordinary gradients.
-_INTERCEPT_RATE = float(os.environ.get("IR", 0.5))
+_INTERCEPT_RATE = 0.5
 _WILD = 30  # A row this many times beyond the admitted range teaches only the scaler.
 
 
@@ -41,7 +38,7 @@ class Step(NamedTuple):
     gain: float
     """The inverse of the rate."""
     least: float
-    """The stiffness of a new weight."""
+    """The stiffness of a new weight: as after one ordinary gradient."""
     has_l1: bool
 
 
@@ -59,7 +56,7 @@ def class_number(tally: Array, label: float) -> int:
 def learn(
     state: State, rows: Rows, targets: Array, weights: Array, order: Array, start: int, end: int
 ) -> int:
-    """Learn from places `start` to `end` of `order`. Return where it stopped, which is earlier for a review."""
+    """Learn from places `start` to `end` of `order`, or until a review is due. Return the next place."""
     tally, n_outputs, last = state.tally, state.outputs.shape[1], len(order) - 1
     capacity = len(state.scratch) - n_outputs
     scores = state.scratch[capacity:]
@@ -72,17 +69,18 @@ def learn(
             continue
         tally[at.ROWS] += 1
         tally[at.TOTAL_WEIGHT] += weight
-        mean_weight = tally[at.TOTAL_WEIGHT] / tally[at.ROWS]
-        size, excess = _observe(state, load(rows, i, None), weight, mean_weight)
+        per_row = 1 / tally[at.ROWS]
+        mean_weight = tally[at.TOTAL_WEIGHT] * per_row
+        size, excess, uncounted = _observe(state, load(rows, i, None), weight, mean_weight)
         target_excess, surprised = _observe_targets(state, targets, i, weight, mean_weight)
         excess = max(excess, target_excess)
 
-        norm = _score(state, size, scores)
+        norm = _score(state, size, uncounted, scores)
         loss, squared_slope = _slopes(state, targets, i, label, scores)
         tally[at.CLOCK] += 1
-        share = weight / mean_weight / (excess * excess) if excess < _WILD and not surprised else 0.0
+        share = weight / (mean_weight * excess * excess) if excess < _WILD and not surprised else 0.0
         if share:
-            recent = max(1 / tally[at.ROWS], 1 / tally[at.MEMORY])
+            recent = per_row if tally[at.ROWS] < tally[at.MEMORY] else 1 / tally[at.MEMORY]
             tally[at.LOSS] += share * loss
             tally[at.SQUARED_NORM] += (norm - tally[at.SQUARED_NORM]) * recent
             tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent
@@ -115,79 +113,76 @@ def _entry_line(state: State, p: int) -> Line:
 
 
 @register_jitable
-def _observe(state: State, row: Row, weight: float, mean_weight: float) -> tuple[int, float]:
-    """Show the row to the scaler, and leave its values in `scratch`. Return their number and worst excess."""
+def _observe(state: State, row: Row, weight: float, mean_weight: float) -> tuple[int, float, float]:
+    """Leave the row's values in `scratch`, within the scaler's ranges.
+
+    Return their number, their worst excess, and the weight with which they have yet to be counted.
+    """
     size, tally, values = row.size, state.tally, state.scratch
     if present(state.slots):
-        size = _list_entries(state, row)
+        size, outside = _list_entries(state, row)
     else:
-        sum_contiguous(size, _copy, (row, values))
-    if tally[at.ROWS] == 1 and tally[at.BIAS]:
-        for p in range(size):
-            shift_intercepts(state, _entry_line(state, p), values[p])
-            begin(_entry_line(state, p), values[p])
+        outside = sum_contiguous(size, _copy, (state, row))
+    if not outside and tally[at.ROWS] > 1:
+        return size, 1.0, weight
     excess = 1.0
-    if _each(state, size, _outside, (state, values)):
-        for p in range(size):
-            line, outside = _entry_line(state, p), _outside(p, (state, values))
-            if outside:
-                values[p], beyond = admit(line, values[p], mean_weight)
-                excess = max(excess, beyond)
-            count(line, values[p], weight)
-            if outside:
-                rescale(state, get(state.lists, 2 * len(state.table) + p, p))
-    else:
-        _each(state, size, _count, (state, values, weight))
-    return size, excess
+    for p in range(size):
+        line = _entry_line(state, p)
+        if tally[at.ROWS] == 1 and tally[at.BIAS]:
+            shift_intercepts(state, line, values[p])
+            begin(line, values[p])
+        outside = _outside(line, values[p])
+        if outside:
+            values[p], beyond = admit(line, values[p], mean_weight)
+            excess = max(excess, beyond)
+        count(line, values[p], weight)
+        if outside:
+            rescale(state, get(state.lists, 2 * len(state.table) + p, p))
+    return size, excess, 0.0
 
 
 @register_jitable
-def _each(state: State, size: int, term: Any, shared: Any) -> float:
-    """Sum `term(p, shared)` over the row's entries."""
+def _each(state: State, size: int, term: Any, shared: Any) -> Any:
+    """Sum `term(p, shared)` over the row's entries. A dense table's idle lines spare it a scalar tail."""
     if present(state.slots):
-        total = 0.0
-        for p in range(size):
-            total += term(p, shared)
-        return total
-    return sum_contiguous(size, term, shared)
+        return sum_indexed(size, term, shared)
+    return sum_contiguous(state.table.shape[1], term, shared)
 
 
 @register_jitable
-def _list_entries(state: State, row: Row) -> int:
-    """List the lines and values of a sparse row: those that it stores, then the centred ones that it lacks."""
+def _list_entries(state: State, row: Row) -> tuple[int, float]:
+    """List the lines and values of a sparse row: those that it stores, then the centred ones that it lacks.
+
+    Return their number, and how many are outside their ranges.
+    """
     size, capacity, stamp = row.size, len(state.table), state.tally[at.CLOCK] + 1
     for p in range(row.size):
         slot = get(state.slots, column(row, p), 0)
         prefetch_span(state.table, slot * state.table.shape[1], at.WEIGHTS + state.outputs.shape[1])
         put(state.lists, 2 * capacity + p, slot)
         put(state.scratch, p, value(row, p))
+    outside = 0.0
     for p in range(row.size):
         write(_entry_line(state, p), at.MARK, stamp)
+        outside += _outside(_entry_line(state, p), value(row, p))
     for q in range(int(state.tally[at.N_CENTRED])):
         slot = get(state.lists, capacity + q, 0)
         if read(line_at(state, slot), at.MARK) != stamp:
             put(state.lists, 2 * capacity + size, slot)
             put(state.scratch, size, 0.0)
-            size += 1
-    return size
+            size, outside = size + 1, outside + _outside(line_at(state, slot), 0.0)
+    return size, outside
 
 
 @register_jitable
-def _copy(p: int, shared: tuple[Row, Array]) -> float:
-    put(shared[1], p, value(shared[0], p))
-    return 0.0
+def _copy(p: int, shared: tuple[State, Row]) -> float:
+    put(shared[0].scratch, p, value(shared[1], p))
+    return _outside(line_at(shared[0], p), value(shared[1], p))
 
 
 @register_jitable
-def _outside(p: int, shared: tuple[State, Array]) -> float:
-    line, x = _entry_line(shared[0], p), get(shared[1], p, 0.0)
+def _outside(line: Line, x: float) -> float:
     return 1.0 if (x < read(line, at.LOW)) | (x > read(line, at.HIGH)) else 0.0
-
-
-@register_jitable
-def _count(p: int, shared: tuple[State, Array, float]) -> float:
-    count(_entry_line(shared[0], p), get(shared[1], p, 0.0), shared[2])
-    return 0.0
 
 
 @register_jitable
@@ -211,26 +206,29 @@ def _observe_targets(
 
 
 @register_jitable
-def _score(state: State, size: int, scores: Array) -> float:
-    """Turn the row's values into standard units, set its scores, and return its squared norm."""
-    norm, n_outputs = _each(state, size, _standardise, state), len(scores)
+def _score(state: State, size: int, weight: float, scores: Array) -> float:
+    """Count the row's values and put them in standard units. Set its scores; return its squared norm."""
+    (norm, first), n_outputs = _each(state, size, _standardise, (state, weight)), len(scores)
     for k in range(n_outputs):
         scores[k] = read(output_line(state, k), at.WEIGHTS + at.WEIGHT)
     if present(state.slots) and n_outputs > 1:
         for p in range(size):
             sum_short(n_outputs, _add_product, (_entry_line(state, p), get(state.scratch, p, 0.0), scores))
     else:
-        for k in range(n_outputs):
+        scores[0] += first
+        for k in range(1, n_outputs):
             scores[k] += _each(state, size, _product, (state, at.WEIGHTS + k))
     return norm
 
 
 @register_jitable
-def _standardise(p: int, state: State) -> float:
-    line = _entry_line(state, p)
-    entry = (get(state.scratch, p, 0.0) - read(line, at.CENTRE)) * read(line, at.INVERSE)
+def _standardise(p: int, shared: tuple[State, float]) -> tuple[float, float]:
+    state, weight = shared
+    line, x = _entry_line(state, p), get(state.scratch, p, 0.0)
+    count(line, x, weight)
+    entry = (x - read(line, at.CENTRE)) * read(line, at.INVERSE)
     put(state.scratch, p, entry)
-    return entry * entry
+    return entry * entry, entry * read(line, at.WEIGHTS)
 
 
 @register_jitable
@@ -274,7 +272,7 @@ def _update(state: State, size: int, slopes: Array, share: float) -> None:
     clock, remembered = tally[at.CLOCK], past(tally, tally[at.CLOCK])
     gain, typical = (
         math.sqrt(tally[at.SQUARED_NORM] + 1) / tally[at.RATE],
-        math.sqrt(_CAUTION * tally[at.SQUARED_SLOPE]),
+        math.sqrt(tally[at.SQUARED_SLOPE]),
     )
     step = Step(clock, remembered, 1 / remembered, remembered < clock, gain, gain * typical, tally[at.L1] > 0)
     for k in range(n_outputs):
@@ -291,8 +289,8 @@ def _update(state: State, size: int, slopes: Array, share: float) -> None:
             _each(state, size, _step_entry, (state, k, slopes[k], step, True))
     else:
         for k in range(n_outputs):
-            _each(state, _padded(state, size), _step_entry, (state, k, slopes[k], step, False))
-    _each(state, _padded(state, size), _stamp, (state, clock))
+            _each(state, size, _step_entry, (state, k, slopes[k], step, False))
+    _each(state, size, _stamp, (state, clock))
 
     gain = 1 / (_INTERCEPT_RATE * tally[at.RATE])
     free = Step(clock, remembered, step.inverse_past, step.forgets, gain, gain * typical, False)
@@ -300,12 +298,6 @@ def _update(state: State, size: int, slopes: Array, share: float) -> None:
         line = output_line(state, k)
         _step(line, 0, 1, tally[at.BIAS], slopes[k], 0.0, 0.0, free, False)
         write(line, at.LAST, clock)
-
-
-@register_jitable
-def _padded(state: State, size: int) -> int:
-    """A dense table is padded with idle lines, which spares a loop its scalar tail."""
-    return size if present(state.slots) else state.table.shape[1]
 
 
 @register_jitable

@@ -1,7 +1,6 @@
-"""The streaming scaler. Ranges follow each row; centres and scales are reviewed as the rows grow by an eighth."""
+"""The streaming scaler. Ranges follow each row; the rest is reviewed as the rows grow by an eighth."""
 
 import math
-import os
 
 from numba.extending import register_jitable
 
@@ -23,12 +22,8 @@ from sksg.formulas.losses import EPSILON_INSENSITIVE, PINBALL
 from sksg.jit import Kernel
 from sksg.scaling import DENSE_SHARE, LARGEST, ROUNDING
 
-_CENTRED_SHARE = float(
-    os.environ.get("CS", 0.3)
-)  # Commoner features are centred, so a sparse row grows at most by its inverse.
-_SPREAD = float(
-    os.environ.get("SP", 3)
-)  # A centred feature's scale in deviations, which makes it comparable to a range.
+_CENTRED_SHARE = 0.3  # Commoner features are centred, so a sparse row grows at most by its inverse.
+_SPREAD = 3  # A centred feature's scale in deviations, which makes it comparable to a range.
 
 
 @register_jitable

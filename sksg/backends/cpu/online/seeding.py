@@ -52,7 +52,7 @@ def sow(seed: Seed, features: Array, lines: Array, outputs: Array, tally: Array)
 
 
 def _enter(lines: Array, moments: Moments, centres: bool) -> Array:
-    """Write statistics into lines, and return the centres. The range is a guess from the deviation and the peak."""
+    """Write statistics into lines, and return the centres. The range is a guess."""
     centre = np.where((moments.nonzero > DENSE_SHARE) & centres, moments.mean, 0.0)
     offset, reach = moments.mean - centre, np.where(centre != 0, 5 * moments.deviation(), np.inf)
     lines[:, at.CENTRE], lines[:, at.NONZERO] = centre, moments.weight * moments.nonzero

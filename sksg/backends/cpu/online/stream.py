@@ -87,7 +87,7 @@ class Stream:
         return call(reading.accepts, self._state.tally, rows, self.width, targets, weights)
 
     def learn(self, X: Any, targets: Array, weights: Array, order: Array) -> float:
-        """Learn from valid rows, and return their mean loss before their steps. `commit` or `undo` must follow."""
+        """Learn from valid rows; return their mean loss at the time. `commit` or `undo` must follow."""
         if (self._state.slots is None) != isinstance(X, np.ndarray):
             X = self._as_sparse(X)
         rows, call = self._calls.of(X)
@@ -203,10 +203,12 @@ class Stream:
         else:
             self._keep_table()
         while not self._calls.of_type(columns)(reading.assign_lines, self._state, columns):
-            lines = self._lines()
-            self._lay_out(
-                lines, self._state.lists[0, : len(lines)], min(max(4 * len(lines), 1024), self.width + 1)
-            )  # type: ignore[index]
+            self._grow()
+
+    def _grow(self) -> None:
+        lines, lists = self._lines(), self._state.lists
+        assert lists is not None
+        self._lay_out(lines, lists[0, : len(lines)], min(max(4 * len(lines), 1024), self.width + 1))
 
     def _keep(self) -> None:
         self._kept = self._kept or [self._state.tally.copy(), self._state.outputs.copy()]
