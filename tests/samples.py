@@ -45,7 +45,7 @@ def outputs(model, X):
 
 def stream(model, X, y, size, weights=None, layouts=(np.asarray,)):
     extra = {"classes": np.unique(y)} if isinstance(model, SGClassifier) else {}
-    for k, start in enumerate(range(0, len(X), size)):
+    for k, start in enumerate(range(0, X.shape[0], size)):
         rows, layout = slice(start, start + size), layouts[k % len(layouts)]
         model.partial_fit(
             layout(X[rows]), y[rows], sample_weight=None if weights is None else weights[rows], **extra

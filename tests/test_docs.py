@@ -22,7 +22,37 @@ def test_snippet(name, monkeypatch):
     exec(SNIPPETS[name], {"__name__": __name__})
 
 
-def test_quickstart(capsys):
-    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
-    r2, accuracy, streamed = map(float, re.findall(r"(?:R2|accuracy) ([\d.]+)", capsys.readouterr().out))
+@pytest.fixture
+def example(capsys, monkeypatch, tmp_path):
+    """Return a function that runs an example and returns what it prints."""
+
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("sys.argv", [name, *arguments])
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def numbers(label, text):
+    return [float(number) for number in re.findall(rf"(?:{label}) ([\d.]+)", text)]
+
+
+def test_quickstart(example):
+    r2, accuracy, streamed = numbers("R2|accuracy", example("quickstart"))
     assert r2 == 0.518 and accuracy > 0.93 and streamed > 0.88
+
+
+def test_drift(example):
+    never, slowly, quickly = numbers("error", example("drift"))
+    assert never > slowly + 0.02 > quickly + 0.02
+
+
+def test_text_stream(example):
+    assert numbers("accuracy", example("text_stream"))[-1] > 0.85
+
+
+def test_csv_checkpoint(example):
+    printed = example("csv_checkpoint")
+    assert numbers("R2", printed)[0] > 0.48 and printed.endswith("True\n")

@@ -20,8 +20,9 @@ standardize : bool, default=True
     Train in standard units, so that the units of the data do not matter. X is not copied, and
     `coef_` and predictions are in the units of the data.
 solver : str or Solver, default="auto"
-    A name from `sksg.solvers.available()`, or an object from `sksg.solvers`. "auto" runs "sgd" if
-    a step, schedule, batch size or averaging is set, and in `partial_fit`.
+    A name from `sksg.solvers.available()`, or an object from `sksg.solvers`. "auto" finds the
+    optimum with "newton" or "sdca", and streams with "scale_free". It runs "sgd" if a step,
+    schedule, batch size or averaging is set.
 learning_rate : str, float or Schedule, default="auto"
     "constant", "invscaling", "optimal", "exponential", "adaptive", "bold_driver", "annealed",
     "armijo", "exact", an object from `sksg.schedules`, or a constant step. With a given `eta0`,
@@ -66,9 +67,11 @@ eta0_ : float
     The first step that it used.
 converged_ : bool
     Whether the objective was found to be within `tol` of the optimum.
+optimality_ : float
+    The last measure of the relative gap to the optimum, or NaN if none was taken.
 history_ : dict of arrays
     Per epoch: "objective", "passes", "seconds", "step", "sample_size" and, with a validation set,
-    "validation_loss".
+    "validation_loss". Trust regions record each iteration, and add "radius" and "accepted".
 n_iter_ : int
     The epochs of the last call.
 t_ : float

@@ -151,6 +151,19 @@ def test_predict_changes_nothing_and_is_safe_from_threads(layout):
     assert pickle.dumps(model) == before
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("size", [1, 60])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_predict_refuses_what_is_not_finite(bad, size, layout):
+    X, y = make()
+    X[:, -1] = 0  # A feature without a weight.
+    models = stream(SGClassifier(), X, y, 10, layouts=(layout,)), SGClassifier().fit(X, y)
+    X[0, -1] = bad
+    for model in models:
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
+            model.predict(layout(X[:size]))
+
+
 def test_a_hashed_row_allocates_nothing_for_the_width_and_memory_stays_flat():
     rows = [sparse.csr_array(([1.0, 2.0], [j, 2**22 - 1], [0, 2]), (1, 2**22)) for j in range(100)]
     model, peaks = SGClassifier(), []

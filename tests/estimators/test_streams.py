@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.metrics import log_loss
+from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.model_selection import train_test_split
 
 from sksg import SGClassifier, SGRegressor, solvers
@@ -97,10 +97,14 @@ def test_a_stream_refines_a_fit_and_a_fit_a_stream(task, loss, standardize, layo
     X, y = data(task, loss, n=4000)
     X = X * UNITS + OFFSETS
     model = estimator(task, loss=loss, standardize=standardize).fit(layout(X[:1000]), y[:1000])
-    before = model.score(X, y)
-    assert stream(model, X[1000:1010], y[1000:1010], 1, layouts=(layout,)).score(X, y) > before - 0.005
+
+    def score(each):
+        return each.score(X, y) if task == "regression" else -log_loss(y, each.predict_proba(X))
+
+    before = score(model)
+    assert score(stream(model, X[1000:1010], y[1000:1010], 1, layouts=(layout,))) > before - 0.005
     best = estimator(task, loss=loss, standardize=standardize).fit(X, y)
-    assert stream(model, X[1010:], y[1010:], 50, layouts=(layout,)).score(X, y) > best.score(X, y) - 0.005
+    assert score(stream(model, X[1010:], y[1010:], 50, layouts=(layout,))) > score(best) - 0.005
     assert model.t_ > 4000
     assert_allclose(outputs(model.set_params(warm_start=True).fit(X, y), X), outputs(best, X), atol=0.02)
 
@@ -155,7 +159,9 @@ def test_balanced_classes_use_running_counts(given):
     X, signal = make("regression", n=20000)
     y = (signal > np.quantile(signal, 0.95)).astype(int)
     model = stream(SGClassifier(class_weight="balanced", random_state=0, **given), X, y, 20)
-    assert np.mean(model.predict(X) == SGClassifier(class_weight="balanced").fit(X, y).predict(X)) > 0.95
+    balanced, plain = (SGClassifier(class_weight=weight).fit(X, y) for weight in ("balanced", None))
+    scores = [balanced_accuracy_score(y, each.predict(X)) for each in (model, balanced, plain)]
+    assert scores[0] > scores[1] - 0.02 > scores[2] + 0.05
 
 
 def test_adaptive_keeps_its_state_across_calls():
@@ -174,7 +180,8 @@ def test_history_keeps_the_latest_calls():
 @pytest.mark.parametrize("name", ["a9a", "htru2", "cina0", "ijcnn1_12", "w8a", "covtype_15120"])
 def test_one_pass_over_real_data(name):
     X, X_test, y, y_test = train_test_split(*real(name), random_state=1)
-    best, streamed = SGClassifier().fit(X, y), stream(SGClassifier(random_state=0), X, y, 1000)
+    best = SGClassifier().fit(X, y)
+    streamed = stream(SGClassifier(random_state=0), X, y, 1000, layouts=(lambda chunk: chunk,))
     assert log_loss(y_test, streamed.predict_proba(X_test)) < 1.12 * log_loss(
         y_test, best.predict_proba(X_test)
     )

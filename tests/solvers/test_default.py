@@ -80,7 +80,7 @@ def test_losses_with_a_kink(case, **choices):
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("case", [*SMOOTH[::3], SMOOTH[5], KINKED[0]], ids=str)
-@pytest.mark.parametrize("traits", [{"scales", "offsets"}, {"collinear", "weights"}], ids=str)
+@pytest.mark.parametrize("traits", [("scales", "offsets"), ("collinear", "weights")], ids=str)
 def test_without_the_whole_hessian(traits, case, penalty, layout, limit, monkeypatch):
     monkeypatch.setattr(descent, "MAX_MATRIX", limit)
     check(case, 1e-3 if case in KINKED else 1e-6, traits, penalty, -3, False, layout, 0)

@@ -123,7 +123,7 @@ def _score_rows(
         dot(load(rows, i, None), Shape(*shape), weights, out[i])
         for k in range(len(intercept)):
             out[i, k] += intercept[k]
-            finite &= out[i, k] - out[i, k] == 0
+            finite &= abs(out[i, k]) < np.inf
     return finite
 
 

@@ -18,8 +18,9 @@ NONZERO, FIRST, SECOND = 4, 5, 6  # Weighted sums: of the non-zeros, and of two 
 RATIO = 7  # The scale that the penalty is stated in, times `INVERSE`.
 LAST = 8  # The clock at the previous step.
 MARK = 9  # The clock when a sparse row last stored the feature.
+VETTED = 10  # Whether the first values have been checked for a wild one.
 # Then, for each of these, a field per output.
-WEIGHTS = 10
+WEIGHTS = 11
 WEIGHT, STIFFNESS, MEAN, PULL = range(4)
 # An output's line has one of each, for the intercept, and then these.
 OWN_L1, OWN_L2, OWN_PARAMETER, GIVEN_PARAMETER = range(WEIGHTS + 4, WEIGHTS + 8)

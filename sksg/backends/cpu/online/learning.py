@@ -81,10 +81,11 @@ def learn(
         share = weight / (mean_weight * excess * excess) if excess < _WILD and not surprised else 0.0
         if share:
             recent = per_row if tally[at.ROWS] < tally[at.MEMORY] else 1 / tally[at.MEMORY]
-            tally[at.LOSS] += share * loss
             tally[at.SQUARED_NORM] += (norm - tally[at.SQUARED_NORM]) * recent
-            tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent
             _update(state, size, scores, share)
+            # These come last, so that the step need not wait for them.
+            tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent
+            tally[at.LOSS] += share * loss
         if surprised or tally[at.ROWS] >= tally[at.NEXT_REVIEW]:
             tally[at.NEXT_REVIEW] = 0
             return s + 1

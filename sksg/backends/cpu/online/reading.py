@@ -107,7 +107,7 @@ def scores(state: State, rows: Rows, width: int, out: Array) -> bool:
             else:
                 total += sum_contiguous(row.size, _term, (state, row, k))
             out[i, k] = _in_target_units(state, k, total)
-            finite &= out[i, k] - out[i, k] == 0
+            finite &= abs(out[i, k]) < math.inf
     return finite
 
 

@@ -20,9 +20,11 @@ from sksg.backends.cpu.online.layout import (
 from sksg.formulas.leader import averaged
 from sksg.formulas.losses import EPSILON_INSENSITIVE, PINBALL
 from sksg.jit import Kernel
+from sksg.problem import Array
 from sksg.scaling import DENSE_SHARE, LARGEST, ROUNDING
 
 _CENTRED_SHARE = 0.3  # Commoner features are centred, so a sparse row grows at most by its inverse.
+_WITNESSES = 16  # The non-zeros that it takes to call one of them wild.
 _SPREAD = 3  # A centred feature's scale in deviations, which makes it comparable to a range.
 
 
@@ -121,9 +123,56 @@ def _recentre(line: Line, centre: float, total: float) -> float:
 
 
 @register_jitable
+def _disowned(line: Line, tally: Array) -> bool:
+    """Start a line's statistics again, once, if one value makes nearly all their variance. Return whether so.
+
+    Such a value came before there was a range to hold it to. It has rounded the others away, except
+    for the range's other end, which then stands for them all.
+    """
+    total, rows, low, high = tally[at.TOTAL_WEIGHT], tally[at.ROWS], read(line, at.LOW), read(line, at.HIGH)
+    mean, deviation, _ = _spread(line, total)
+    witnessed = deviation > 0 and read(line, at.NONZERO) * rows > (_WITNESSES - 0.5) * total
+    if tally[at.SEEDED] or read(line, at.VETTED) or not witnessed:
+        return False
+    write(line, at.VETTED, 1.0)
+    if max(high - mean, mean - low) < deviation * math.sqrt(0.99 * (rows - 1)):
+        return False
+    begin(line, 0.0 if read(line, at.CENTRE) == 0 else low if mean - low < high - mean else high)
+    write(line, at.FIRST, 0.0)
+    write(line, at.SECOND, 0.0)
+    return True
+
+
+@register_jitable
+def _unlearn(line: Line, k: int, n_outputs: int) -> None:
+    for kind in range(4):
+        write(line, field_of(kind, k, n_outputs), 0.0)
+
+
+@register_jitable
+def _review_feature(state: State, slot: int) -> None:
+    line, tally, n_outputs = line_at(state, slot), state.tally, state.outputs.shape[1]
+    total, centre = tally[at.TOTAL_WEIGHT], read(line, at.CENTRE)
+    if _disowned(line, tally):
+        shift_intercepts(state, line, read(line, at.CENTRE) - centre)
+        write(line, at.INVERSE, 0.0)
+        for k in range(n_outputs):
+            _unlearn(line, k, n_outputs)
+    common = tally[at.BIAS] and read(line, at.NONZERO) > _CENTRED_SHARE * total
+    if common or centre != 0:
+        shift_intercepts(state, line, _recentre(line, _spread(line, total)[0] if common else 0.0, total))
+    rescale(state, slot)
+
+
+@register_jitable
 def _review_target(state: State, k: int) -> None:
     """Scores are in the target's standard units, so a change of those is undone in all the weights."""
     line, tally, n_outputs = output_line(state, k), state.tally, state.outputs.shape[1]
+    if _disowned(line, tally):
+        _unlearn(line, 0, 1)
+        write(line, at.INVERSE, 1.0)
+        for slot in range(int(tally[at.USED])):
+            _unlearn(line_at(state, slot), k, n_outputs)
     mean, deviation, peak = _spread(line, tally[at.TOTAL_WEIGHT])
     old, scale, shift, factor = read(line, at.INVERSE), deviation or peak, 0.0, 1.0
     if tally[at.TARGETS] == at.COUNTS:
@@ -173,12 +222,8 @@ def review(state: State) -> None:
     tally, n_centred = state.tally, 0
     total = tally[at.TOTAL_WEIGHT]
     for slot in range(int(tally[at.USED]) if total else 0):
-        line = line_at(state, slot)
-        common = tally[at.BIAS] and read(line, at.NONZERO) > _CENTRED_SHARE * total
-        if common or read(line, at.CENTRE) != 0:
-            shift_intercepts(state, line, _recentre(line, _spread(line, total)[0] if common else 0.0, total))
-        rescale(state, slot)
-        if present(state.lists) and read(line, at.CENTRE) != 0:
+        _review_feature(state, slot)
+        if present(state.lists) and read(line_at(state, slot), at.CENTRE) != 0:
             put(state.lists, len(state.table) + n_centred, slot)
             n_centred += 1
     for k in range(state.outputs.shape[1]):

@@ -47,6 +47,7 @@ class Stream:
         self.width, self.n_outputs, self._calls = width, outputs.shape[1], RowCalls()
         self._state = at.State(EMPTY, np.array(outputs, order="C"), np.array(tally), None, None, EMPTY, EMPTY)
         self._kept: list[Any] = []
+        self._dense: at.State | None = None  # The state that this call turned sparse.
         self._lay_out(lines, features, len(lines))
 
     @classmethod
@@ -105,12 +106,16 @@ class Stream:
         return loss / n
 
     def commit(self) -> None:
-        self._kept = []
+        self._kept, self._dense = [], None
 
     def undo(self) -> None:
         """Restore the state of the last `commit`."""
         if self._kept:
-            (tally, outputs, *parts), state = self._kept, self._state
+            tally, outputs, *parts = self._kept
+            if self._dense:
+                self._state, self._dense, parts = self._dense, None, []
+                tally[at.USED] = self.width
+            state = self._state
             for where, values in reversed(parts):
                 state.table[where] = values
             if state.slots is not None and state.lists is not None:
@@ -178,10 +183,10 @@ class Stream:
         """Once a stream has had a sparse chunk, its table and all its chunks are sparse."""
         if isinstance(X, np.ndarray):
             return sparse.csr_array(X)
-        lines = self._lines()
+        self._keep()
+        lines, self._dense = self._lines(), self._state
         self._lay_out(np.vstack([0 * lines[:1], lines]), np.append(0, np.arange(self.width)), self.width + 1)
-        if self._kept:
-            self._kept[0][at.USED] += 1
+        self._kept[0][at.USED] += 1
         return X
 
     def _list_centred(self) -> None:
