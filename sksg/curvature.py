@@ -118,9 +118,12 @@ class Curvature(ABC):
     @abstractmethod
     def matrix(self) -> Array: ...
 
-    @abstractmethod
-    def restricted(self, outputs: Array, features: Array) -> Quadratic:
-        """Return the Hessian over these coordinates. The feature after the last is the intercept."""
+    def restricted(self, outputs: Array, features: Array, diagonal: Array) -> Quadratic:
+        """Return the Hessian over these coordinates. The feature after the last is the intercept.
+
+        `diagonal` is theirs as of an earlier site.
+        """
+        return ProductQuadratic(self, outputs * (len(self.shift) + 1) + features, diagonal)
 
     def shifted_gradient(self, gradient: Array) -> Array:
         """Return a gradient in the coordinates of the matrices, a line per output."""
@@ -146,3 +149,31 @@ class Curvature(ABC):
             for part in self.split(vector)[0 if weights_too else 1 :]:
                 part -= part.mean(axis=0)
         return vector
+
+
+@dataclass
+class ProductQuadratic:
+    """A `Quadratic` from whole Hessian products alone. Proximal gradient steps stand in for sweeps."""
+
+    curvature: Curvature
+    places: Array
+    diagonal: Array
+    stiffness: float = 1.0
+
+    def product(self, vector: Array, among: Array | None = None) -> Array:
+        curvature, places = self.curvature, self.places if among is None else self.places[among]
+        whole = np.zeros(curvature.n_outputs * (len(curvature.shift) + 1))
+        whole[places] = vector
+        return curvature.shifted_gradient(curvature.product(curvature.unshifted(whole))).ravel()[places]
+
+    def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
+        for _ in range(2 * n_sweeps):
+            metric = self.stiffness * self.diagonal
+            pull = y * metric - gradient
+            move = (pull - pull.clip(-l1, l1)) / metric - y
+            change = self.product(move)
+            bend = float(move @ change) / (float(move @ (self.diagonal * move)) or 1.0)
+            if bend < 1.5 * self.stiffness:
+                y += move
+                gradient = gradient + change
+            self.stiffness = max(bend, self.stiffness / 2)

@@ -39,7 +39,7 @@ def plot_history(
         fits = [(str(label), _unwrapped(fit)) for label, fit in estimators.items()]
     else:
         several = isinstance(estimators, Iterable) and not hasattr(estimators, "fit")
-        fits = [(repr(fit), fit) for fit in map(_unwrapped, estimators if several else [estimators])]
+        fits = _labelled([_unwrapped(fit) for fit in (estimators if several else [estimators])])
     if not fits:
         raise ValueError("plot_history needs at least one fitted estimator.")
     for label, fit in fits:
@@ -61,6 +61,14 @@ def plot_history(
         ax.set_yscale("log", nonpositive="mask")
     ax.legend()
     return ax
+
+
+def _labelled(fits: list[Any]) -> list[tuple[str, Any]]:
+    """Name each fit by the parameters in which the fits differ, or else by its solver."""
+    given = [{name: repr(value) for name, value in fit.get_params(deep=False).items()} for fit in fits]
+    names = [name for name in (given[0] if given else ()) if len({each.get(name) for each in given}) > 1]
+    labels = [", ".join(f"{name}={each.get(name)}" for name in names) for each in given]
+    return [(label or type(fit.solver_).__name__, fit) for label, fit in zip(labels, fits, strict=True)]
 
 
 def _unwrapped(estimator: Any) -> Any:

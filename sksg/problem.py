@@ -9,6 +9,7 @@ import numpy as np
 
 from sksg.curvature import Curvature
 from sksg.formulas.losses import Loss
+from sksg.sampling import Sampler
 
 Array = np.ndarray
 
@@ -152,7 +153,8 @@ class Problem(ABC):
 
     The objective is `mean loss + l2 |w|^2 / 2 + l1 |w|_1`, where `w = x[:n_penalised]`. Values are
     of the whole objective; gradients are of its smooth part, so they leave L1 to `shrink`. `rows`
-    is an array of row numbers below `n_rows`, or None for all rows.
+    is an array of row numbers below `n_rows`, or None for all rows. Parameter vectors are NumPy
+    arrays, wherever the data is.
     """
 
     n_rows: int
@@ -188,9 +190,17 @@ class Problem(ABC):
             w -= w.clip(-step * self.l1, step * self.l1)
         return x
 
-    @abstractmethod
+    def least_batch(self) -> int:
+        """Return the fewest rows that are worth a step."""
+        return 1
+
+    def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
+        """Return `Sampler.laps`, in a form that is meant only for a sweeper."""
+        return sampler.laps(rows, count)
+
     def zeros(self) -> Array:
         """Return a parameter vector of zeros."""
+        return np.zeros(self.n_parameters)
 
     @abstractmethod
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
@@ -244,18 +254,18 @@ class Problem(ABC):
         per block, or one for all.
         """
 
-    @abstractmethod
     def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
         """Return a function that takes a dual coordinate step for each row of an order of all rows.
 
         It changes `x`, which must start at zero.
         """
+        raise NotImplementedError
 
-    @abstractmethod
     def online_sweeper(
         self, x: Array, rate: float, memory: float, state: dict[str, Any]
     ) -> Callable[[Array], float]:
         """Return a function that updates `x` and `state` by `scale_free`'s steps over an order of rows."""
+        raise NotImplementedError
 
     @abstractmethod
     def to_portable(self, x: Array) -> Array:

@@ -83,7 +83,9 @@ class Judge:
             return Verdict.STALLED if ended else None
         self._certified = epoch.gap is not None and math.isfinite(epoch.gap)
         if epoch.gap is not None:
-            self.optimality = self.run.relative(epoch.gap, watched)
+            # A gap as large as the objective is the bound that always holds, and says nothing.
+            unknown = epoch.gap >= watched and epoch.gap > allowed
+            self.optimality = math.inf if unknown else self.run.relative(epoch.gap, watched)
             return Verdict.CONVERGED if epoch.gap <= allowed else None
         if not level:
             return None

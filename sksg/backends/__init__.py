@@ -1,1 +1,1 @@
-"""Implementations of `sksg.problem.Problem`."""
+"""Implementations of `Problem`, and the choice between them."""

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.model_selection import train_test_split
 
-from sksg.backends.cpu.threads import serial_blas
+from sksg.backends.choice import NUMPY, Backend, choose, on_host
 from sksg.estimators import saving
 from sksg.estimators.inputs import as_features, as_floats, as_weights
 from sksg.estimators.live import Live
@@ -17,6 +17,7 @@ from sksg.estimators.parameters import Method, resolve
 from sksg.estimators.progress import Progress
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, progress_of, settings_of
 from sksg.estimators.training import Training, first_seed
+from sksg.formulas.losses import LOSSES
 from sksg.history import History, continued
 from sksg.problem import Array
 from sksg.sample import Sample
@@ -76,8 +77,14 @@ class BaseSG(LinearModel):
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         return self._train(X, y, sample_weight, initial=(coef_init, intercept_init), validation=validation)
 
-    def _train(
+    def _train(self, X: Any, y: Any, sample_weight: Any, **call: Any) -> Self:
+        backend = choose(self.backend, X)
+        with backend.working_on(X):
+            return self._train_on(backend, X, y, sample_weight, **call)
+
+    def _train_on(
         self,
+        backend: Backend,
         X: Any,
         y: Any,
         sample_weight: Any,
@@ -95,8 +102,13 @@ class BaseSG(LinearModel):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         known = resuming and hasattr(self, "n_features_in_")  # Coefficients may have been assigned.
-        matrix = as_features(draft, X, reset=not known, min_rows=0 if streaming and resuming else 1)
-        method = resolve(self, self._losses, streaming, matrix)
+        matrix = draft._features(backend, X, reset=not known, min_rows=0 if streaming and resuming else 1)
+        method = resolve(self, self._losses, streaming, matrix, backend is NUMPY)
+        if streaming and resuming and LOSSES[self._loss].log_link != method.loss.log_link:
+            raise ValueError(
+                f"A model of loss={self._loss!r} cannot go on with loss={self.loss!r}, whose scores mean "
+                "something else. Call fit, or start from a clone."
+            )
         targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
         sample = _sample(matrix, targets, sample_weight, "")
         if streaming and isinstance(method.solver, ScaleFree):
@@ -107,7 +119,10 @@ class BaseSG(LinearModel):
         sample, held_out = draft._weighted(sample, totals), None
         if validation:
             X_val, y_val, weights_val = validation
-            X_val, y_val = as_features(draft, X_val, "X_val"), draft._encode(y_val, "y_val", n_outputs)
+            X_val, y_val = (
+                draft._features(backend, X_val, name="X_val"),
+                draft._encode(y_val, "y_val", n_outputs),
+            )
             held_out = draft._weighted(_sample(X_val, y_val, weights_val, "_val"), totals)
         if not sample.n_rows and streaming and resuming:
             return self
@@ -120,9 +135,10 @@ class BaseSG(LinearModel):
 
         shape = n_outputs, matrix.shape[1]
         start = draft._start(shape, resuming, *initial)
-        training = Training(self, method, n_outputs, is_regressor(self), streaming, earlier, start, seed)
-        with serial_blas():
-            progress, outcome, eta0 = training.run(sample, held_out)
+        training = Training(
+            self, backend, method, n_outputs, is_regressor(self), streaming, earlier, start, seed
+        )
+        progress, outcome, eta0 = training.run(sample, held_out)
 
         coef, draft.intercept_ = progress.scaler.to_user(progress.model, n_outputs)
         draft.coef_ = draft._shaped(coef)
@@ -139,6 +155,9 @@ class BaseSG(LinearModel):
         )
         self.__dict__ = draft.__dict__
         return self
+
+    def _features(self, backend: Backend, X: Any, **checks: Any) -> Any:
+        return backend.adopt(as_features(self, on_host(X) if backend is NUMPY else X, **checks))
 
     def _train_live(
         self, draft: Self, method: Method, sample: Sample, n_outputs: int, resuming: bool
@@ -232,7 +251,7 @@ class BaseSG(LinearModel):
         always: bool = False,
     ) -> tuple[Array, Array] | None:
         """Return the starting model. None means zero or, unless `always`, where training left off."""
-        if self.warm_start and not resuming and coef_init is None:
+        if (self.warm_start or always) and not resuming and coef_init is None:
             coef_init = getattr(self, "coef_", None)
         if coef_init is None and intercept_init is None and not resuming:
             return None
@@ -269,7 +288,7 @@ def _sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
 
 def _block(values: Any, shape: tuple[int, ...], name: str) -> Array:
     """Return `values` in this shape, which it may lack only by axes of length 1."""
-    block = as_floats(np.atleast_1d(dense(values)), name)
+    block = as_floats(np.atleast_1d(dense(on_host(values))), name)
     if block.squeeze().shape != tuple(length for length in shape if length != 1):
         raise ValueError(f"{name} has shape {block.shape}, which does not match the data: expected {shape}.")
     return block.reshape(shape)

@@ -4,10 +4,11 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
+from sksg.backends.choice import choose, on_host
 from sksg.backends.cpu import scans
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
@@ -25,6 +26,10 @@ def _has_probabilities(estimator: "SGClassifier") -> bool:
             "or CalibratedClassifierCV."
         )
     return True
+
+
+def _per_class(scores: Array) -> Array:
+    return np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
 
 
 @dataclass(eq=False, repr=False)
@@ -66,16 +71,25 @@ class SGClassifier(ClassifierMixin, BaseSG):
         """Return the class with the highest score."""
         scores = self._scores(X)
         numbers = (scores.ravel() > 0.0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(1)
-        return np.asarray(self.classes_).take(numbers)
+        classes = np.asarray(self.classes_)
+        if type(numbers) is np.ndarray or classes.dtype.kind not in "biuf":
+            return classes.take(numbers if type(numbers) is np.ndarray else on_host(numbers))
+        return choose("auto", numbers).device.put(classes).take(numbers)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        return accuracy_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Return class probabilities, for `log_loss`, `modified_huber` and `sigmoid_squared`."""
         scores = self._scores(X)
         if self._loss == "modified_huber":
-            shares = (np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores).clip(-1, 1) + 1
-            shares[~shares.any(axis=1)] = 1
+            shares = _per_class(scores).clip(-1, 1) + 1
+            shares += shares.sum(axis=1, keepdims=True) == 0
             return shares / shares.sum(axis=1, keepdims=True)
+        if type(scores) is not np.ndarray:
+            return np.exp(self._log_probabilities(scores))
         return scans.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
 
     @available_if(_has_probabilities)
@@ -84,14 +98,18 @@ class SGClassifier(ClassifierMixin, BaseSG):
         if self._loss == "modified_huber":
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X))
-        scores = self._scores(X)
+        return self._log_probabilities(self._scores(X))
+
+    def _log_probabilities(self, scores: Array) -> Array:
         if scores.shape[1] == 1:
-            return special.log_expit(np.hstack([-scores, scores]))
-        return special.log_softmax(self._logits(scores), axis=1)
+            return -np.logaddexp(0.0, -_per_class(scores))
+        logits = self._logits(scores)
+        logits = logits - logits.max(axis=1, keepdims=True)
+        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
     def _logits(self, scores: Array) -> Array:
         """Normalising one-vs-rest sigmoids is a softmax of their logarithms."""
-        return scores if self._loss == "log_loss" else special.log_expit(scores)
+        return scores if self._loss == "log_loss" else -np.logaddexp(0.0, -scores)
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         y = labels.as_labels(y, "y")

@@ -52,8 +52,8 @@ warm_start : bool, default=False
     Let `fit` carry on from the last call: model, solver, schedule and random state.
 exact_history : bool, default=False
     Spend a pass per epoch to record the exact objective in `history_`.
-backend : {"auto", "numpy"}, default="auto"
-    Where to compute. Both mean the CPU.
+backend : {"auto", "numpy", "cupy"}, default="auto"
+    Where to train: on the CPU or on a GPU. "auto" follows `X`, as predictions always do.
 n_jobs : int or None, default=None
     The threads for whole-sample passes. None follows the limits of joblib and threadpoolctl.
 random_state : int, RandomState, Generator or None, default=None

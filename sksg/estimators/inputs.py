@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from sksg.backends.choice import on_gpu, on_host
 from sksg.backends.cpu.scans import all_finite, inspect_indices
 from sksg.problem import Array
 
@@ -82,18 +83,24 @@ def as_features(
     any_order: bool = False,
 ) -> Any:
     """Return `X` as a finite matrix for the kernels, with the features that `estimator` knows or learns."""
-    matrix = _as_matrix(X, name, min_rows, any_order)
+    if on_gpu(X):
+        from sksg.backends.cuda.matrix import checked
+
+    matrix = checked(X, name, min_rows) if on_gpu(X) else _as_matrix(X, name, min_rows, any_order)
+    if matrix.shape[0] > MAX_ROWS:
+        raise ValueError(f"{name} has {X.shape[0]} rows; one call takes at most {MAX_ROWS}. Use partial_fit.")
     if name != "X" and matrix.shape[1] != estimator.n_features_in_:
         raise ValueError(f"{name} has {matrix.shape[1]} features, but X has {estimator.n_features_in_}.")
     _check_features(estimator, X, matrix, reset)
-    _check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
+    if not on_gpu(X):
+        _check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
     return matrix
 
 
 def _check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
     """Record the number and names of the features, or compare them with those recorded."""
     width = matrix.shape[1]
-    nameless = isinstance(X, np.ndarray) or sparse.issparse(X)
+    nameless = isinstance(X, np.ndarray) or sparse.issparse(X) or on_gpu(X)
     # validate_data takes longer than a small fit's epoch, and has nothing to add in this case.
     if nameless and not hasattr(estimator, "feature_names_in_"):
         if reset:
@@ -109,6 +116,9 @@ def _as_matrix(X: Any, name: str, min_rows: int, any_order: bool) -> Any:
         X = _as_csr(X, name)
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
+    for column, dtype in getattr(getattr(X, "dtypes", None), "items", tuple)():
+        if dtype.kind in "mM":
+            raise ValueError(f"Column {column!r} of {name} holds dates or durations. Turn it into numbers.")
     ready = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2 and X.dtype in _FLOATS
     if not (ready and X.shape[0] >= min_rows and X.shape[1]):
         # Arithmetic is in float64 either way, so narrow types need only the smaller copy.
@@ -121,8 +131,6 @@ def _as_matrix(X: Any, name: str, min_rows: int, any_order: bool) -> Any:
             ensure_min_samples=min_rows,
             input_name=name,
         )
-    if X.shape[0] > MAX_ROWS:
-        raise ValueError(f"{name} has {X.shape[0]} rows; one call takes at most {MAX_ROWS}. Use partial_fit.")
     if isinstance(X, np.ndarray):
         flags = X.flags
         usable = flags.c_contiguous or (any_order and flags.f_contiguous and X.dtype == np.float64)
@@ -183,6 +191,7 @@ def _inspect(X: Any, name: str) -> bool:
 
 def as_floats(values: Any, name: str) -> Array:
     """Return a finite, C-ordered float64 array of one or two dimensions."""
+    values = on_host(values)
     if np.isscalar(values):
         raise ValueError(f"{name} must be an array; got {values!r}.")
     if isinstance(values, np.ma.MaskedArray):

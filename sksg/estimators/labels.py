@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from sksg.backends.choice import on_host
 from sksg.checks import check_number
 from sksg.problem import Array
 
 
 def as_labels(y: Any, name: str) -> Array:
+    y = on_host(y)
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError(f"Input {name} has masked labels. Drop their rows.")
     if not (type(y) is np.ndarray and y.ndim == 1):

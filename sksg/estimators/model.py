@@ -1,5 +1,6 @@
 """A fitted linear model: its coefficients, and the scores that they give."""
 
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from sksg.backends.choice import NUMPY, choose
 from sksg.backends.cpu import scans
 from sksg.estimators.inputs import as_features, plain_matrix
 from sksg.estimators.live import Live
@@ -54,7 +56,7 @@ class LinearModel(Parameters, BaseEstimator):
         return coef
 
     def _scores(self, X: Any) -> Array:
-        """Return the linear scores, one column per output."""
+        """Return the linear scores, one column per output, from the device that holds `X`."""
         own, live = self.__dict__, self._live
         names = own.get("feature_names_in_")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
@@ -73,10 +75,13 @@ class LinearModel(Parameters, BaseEstimator):
         plain = matrix is not None and coef.shape[1] == matrix.shape[1]
         if plain and (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
             return scores
-        matrix = as_features(self, X, any_order=True)
-        if coef.shape[1] != matrix.shape[1]:
-            raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
-        if (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is None:
+        backend = choose("auto", X)
+        with nullcontext() if backend is NUMPY else backend.working_on(X):
+            matrix = as_features(self, X, any_order=True)
+            if coef.shape[1] != matrix.shape[1]:
+                raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
+            scores = backend.scores(matrix, coef, intercept, self.n_jobs)
+        if scores is None:
             raise ValueError(
                 "The scores overflow: X or the coefficients are too large, or the latter not finite."
             )

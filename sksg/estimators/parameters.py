@@ -59,7 +59,7 @@ class Method(NamedTuple):
     batch_size: int | None
 
 
-def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any) -> Method:
+def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_cpu: bool) -> Method:
     """Check every parameter, alone and in combination."""
     _check_each(p, losses)
     if streaming and p.early_stopping:
@@ -74,10 +74,18 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any) -> 
         solver = _twin(p.solver)
     elif p.solver == "auto":
         averages = p.average and not (streaming and p.average is True)  # A stream's own solver averages.
-        wants_sgd, sparse = bool(schedule or eta0 or batch_size or averages), not isinstance(X, np.ndarray)
+        wants_sgd, sparse = bool(schedule or eta0 or batch_size or averages), hasattr(X, "indptr")
         one_go = p.max_iter >= 100 and p.tol is not None and not p.warm_start
         job = auto.Job(
-            loss, alpha > 0 and not ratio, wants_sgd, streaming, p.early_stopping, one_go, X.shape, sparse
+            loss,
+            alpha > 0 and not ratio,
+            wants_sgd,
+            streaming,
+            p.early_stopping,
+            one_go,
+            X.shape,
+            sparse,
+            on_cpu,
         )
         solver = auto.choose(job)
     else:
@@ -86,14 +94,14 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any) -> 
     method = Method(
         loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size
     )
-    _check_combination(method)
+    _check_combination(method, on_cpu)
     return method
 
 
 def _check_each(p: Parameters, losses: tuple[str, ...]) -> None:
     check_choice("loss", p.loss, losses)
     check_choice("penalty", p.penalty, ("l2", "l1", "elasticnet", None))
-    check_choice("backend", p.backend, ("auto", "numpy"))
+    check_choice("backend", p.backend, ("auto", "numpy", "cupy"))
     if not isinstance(p.solver, Solver):
         check_choice("solver", p.solver, ("auto", *registry.BY_NAME))
     check_number("alpha", p.alpha)
@@ -152,7 +160,7 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
     return schedule, eta0
 
 
-def _check_combination(method: Method) -> None:
+def _check_combination(method: Method, on_cpu: bool) -> None:
     solver, schedule = method.solver, method.schedule
 
     def refuse(what: str, able: Any) -> None:
@@ -160,6 +168,8 @@ def _check_combination(method: Method) -> None:
             names = ", ".join(repr(name) for name, cls in sorted(registry.BY_NAME.items()) if able(cls))
             raise ValueError(f"{type(solver).__name__} cannot use {what}. Set solver to one of: {names}.")
 
+    if not on_cpu:
+        refuse("backend='cupy'", lambda s: not s.row_by_row)
     if isinstance(schedule, LineSearch):
         refuse(f"learning_rate={schedule!r}", lambda s: isinstance(schedule, s.searches))
     if schedule or method.eta0:

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
+from sksg.backends.choice import on_host
 from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
 from sksg.estimators.inputs import as_floats
@@ -46,6 +48,10 @@ class SGRegressor(RegressorMixin, BaseSG):
         scores = self._scores(X)
         scores = scores[:, 0] if scores.shape[1] == 1 else scores
         return np.exp(scores) if self._loss == "poisson" else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R^2."""
+        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         targets = self._encode(

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sksg.backends.cpu.linear import LinearProblem
-from sksg.backends.cpu.moments import column_moments
+from sksg.backends.choice import NUMPY, Backend
+from sksg.backends.sampled import Objective
 from sksg.driver import Driver, Outcome
 from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress
@@ -33,6 +33,7 @@ class Training:
     """Trains on one sample. Nothing that it is given is changed."""
 
     parameters: Parameters
+    backend: Backend
     method: Method
     n_outputs: int
     regression: bool
@@ -98,9 +99,9 @@ class Training:
         # Weights as large as 1e300 are as good as any, but their products with squares are not.
         weights = None if sample.weights is None else sample.weights / sample.weight
 
-        def moments(values: Any, name: str, earlier: Moments | None) -> Moments:
+        def moments(backend: Backend, values: Any, name: str, earlier: Moments | None) -> Moments:
             with np.errstate(all="ignore"):
-                found = column_moments(values, weights, sample.members, p.n_jobs)._replace(
+                found = backend.device.column_moments(values, weights, sample.members, p.n_jobs)._replace(
                     weight=sample.weight
                 )
                 found = earlier.merged(found) if earlier else found
@@ -108,8 +109,8 @@ class Training:
             return found
 
         return Scaler(
-            moments(sample.X, "X", so_far.feature_moments),
-            moments(sample.targets, "y", so_far.target_moments) if self.regression else None,
+            moments(self.backend, sample.X, "X", so_far.feature_moments),
+            moments(NUMPY, sample.targets, "y", so_far.target_moments) if self.regression else None,
             centres=bool(p.fit_intercept),
             log_link=self.method.loss.log_link,
         )
@@ -128,17 +129,11 @@ class Training:
             targets=(sample.targets - target.centre) * target.factor if target else sample.targets,
             weights=None if weights is None else weights / mean_weight,
         )
-        return LinearProblem(
-            standard,
-            n_outputs=self.n_outputs,
-            loss=loss,
-            loss_parameters=np.full(self.n_outputs, parameter, np.float64),
-            l1=method.l1,
-            l2=method.l2,
-            fit_intercept=p.fit_intercept,
-            units=scaler.features,
-            n_jobs=p.n_jobs,
+        parameters = np.full(self.n_outputs, parameter, np.float64)
+        objective = Objective(
+            self.n_outputs, loss, parameters, method.l1, method.l2, p.fit_intercept, scaler.features, p.n_jobs
         )
+        return self.backend.linear(standard, objective)
 
     def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""

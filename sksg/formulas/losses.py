@@ -98,7 +98,7 @@ def softmax(z: np.ndarray, label: int) -> float:
     for k in range(1, len(z)):
         top = z[k] if z[k] > top else top
     value = top - z[label]
-    others = top - top
+    others = 0.0
     for k in range(len(z)):
         z[k] = exp(z[k] - top)
         others += 0.0 if k == label else z[k]
@@ -157,7 +157,7 @@ def pointwise(code: int, z: float, y: float, parameter: float) -> Pair:
 @register_jitable
 def second_derivative(code: int, z: float, y: float, parameter: float) -> float:
     """Return the derivative of `pointwise`'s slope. It is 0 for a loss with a kink."""
-    if code in (LOG_LOSS, SIGMOID_SQUARED):
+    if code == LOG_LOSS or code == SIGMOID_SQUARED:
         tail = exp(-math.fabs(z))
         spread = tail / ((1 + tail) * (1 + tail))
         miss = (tail if y * z > 0 else 1.0) / (1 + tail)
@@ -181,8 +181,8 @@ def envelope(code: int, z: float, y: float, parameter: float, width: float) -> t
     `s * (z - centre) - margin * |s| - softness * s^2 / 2` for `s` from `low` to `high`, and the
     envelope adds `width` to the softness.
     """
-    centre, margin, softness, low, high = y, 0 * z, 0 * z, -math.inf + 0 * z, math.inf + 0 * z
-    if code in (HINGE, SQUARED_HINGE, MODIFIED_HUBER):
+    centre, margin, softness, low, high = y, 0.0, 0.0, -math.inf, math.inf
+    if code == HINGE or code == SQUARED_HINGE or code == MODIFIED_HUBER:
         limit = 1 if code == HINGE else (4 if code == MODIFIED_HUBER else high)
         centre, softness = y * (parameter if code == HINGE else 1), 0.0 if code == HINGE else 0.5
         low, high = (-limit if y > 0 else 0.0), (0.0 if y > 0 else limit)
@@ -200,7 +200,7 @@ def envelope(code: int, z: float, y: float, parameter: float, width: float) -> t
         )
     excess, bend = z - centre - _clip(z - centre, margin), 1 / (softness + width)
     slope = min(max(excess * bend, low), high)
-    curved = low < slope < high and (excess != 0 or margin == 0)
+    curved = low < slope and slope < high and (excess != 0 or margin == 0)
     return slope * (excess - slope * (softness + width) / 2), slope, (bend if curved else 0.0)
 
 

@@ -10,17 +10,26 @@ from sksg.problem import Array
 Operator = Callable[[Array], Array]
 
 
-def inverse_of(matrix: Array) -> Operator:
-    """Factor a matrix. Its diagonal is raised, in proportion, by as little as makes that possible."""
-    for jitter in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1, 1e3):
-        raised = matrix.copy()
-        diagonal = raised.ravel()[:: len(matrix) + 1]
-        diagonal *= 1 + jitter
-        diagonal += 1e-200
-        factor, failed = lapack.dpotrf(raised.T, lower=1, clean=0, overwrite_a=1)
-        if not failed:
-            return lambda vector: lapack.dpotrs(factor, vector, lower=1)[0]
-    return lambda vector: vector / np.maximum(matrix.diagonal(), 1e-200)
+class Inverse:
+    """Solves with a matrix whose diagonal is raised, in proportion, by as little as makes that possible."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._diagonal = matrix.diagonal() + 1e-200
+        for self.jitter in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1, 1e3):
+            raised = matrix.copy()
+            raised.ravel()[:: len(matrix) + 1] = self._diagonal * (1 + self.jitter)
+            self._factor, self._failed = lapack.dpotrf(raised.T, lower=1, clean=0, overwrite_a=1)
+            if not self._failed:
+                break
+
+    def __call__(self, vector: Array) -> Array:
+        if self._failed:
+            return vector / np.maximum(self._diagonal, 1e-200)
+        return lapack.dpotrs(self._factor, vector, lower=1)[0]
+
+    def is_blind(self) -> bool:
+        """Return whether the curvature in some direction is lost in the matrix's rounding."""
+        return self.jitter > 1e-14 or bool((self._factor.diagonal() ** 2 < 1e-11 * self._diagonal).any())
 
 
 def conjugate_gradients(

@@ -182,11 +182,8 @@ class Descent:
         allowed = self._allowance(value)
 
         def whole(gap: float) -> float:
-            return (
-                min(value, (math.sqrt(max(gap, 0.0)) + math.sqrt(smoothing_gap)) ** 2)
-                if gap == gap
-                else math.inf
-            )
+            total = (math.sqrt(max(gap, 0.0)) + math.sqrt(smoothing_gap)) ** 2
+            return math.inf if math.isnan(gap) else min(value, total)
 
         if self._l1 > self._problem.l1:
             return value, math.inf, proposal

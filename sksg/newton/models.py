@@ -1,18 +1,20 @@
 """Quadratic models of the objective. Each proposes a step and says how far off the optimum is."""
 
 import math
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
 
-from sksg.curvature import Curvature, Detail, Site
+from sksg.curvature import Curvature, Detail, ProductQuadratic, Site
 from sksg.newton import lasso
-from sksg.newton.algebra import conjugate_gradients, inverse_of
+from sksg.newton.algebra import Inverse, conjugate_gradients
 from sksg.problem import Array, Problem
 
 _MAX_PRODUCTS = 300
+_FLATTEST = 1e-21  # Curvature, over the diagonal, below which a direction counts as none.
 
 
 class Proposal(NamedTuple):
@@ -37,7 +39,7 @@ class Direct:
     """The whole Hessian as a matrix, which BFGS updates keep current between refreshes."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
-        self._curvature, self._matrix = curvature, curvature.matrix()
+        self._curvature, self._matrix, self._blind = curvature, curvature.matrix(), False
         self._penalised = np.ones((curvature.n_outputs, len(curvature.shift) + 1))
         self._penalised[:, -1] = 0
         self._matrix.ravel()[:: len(self._matrix) + 1] += problem.l2 * self._penalised.ravel()
@@ -46,7 +48,7 @@ class Direct:
         move, change = self._curvature.shifted(move).ravel(), self._curvature.shifted_gradient(change).ravel()
         expected = self._matrix @ move
         bend, expected_bend = float(move @ change), float(move @ expected)
-        if bend > 1e-3 * expected_bend > 0:
+        if bend > 1e-3 * expected_bend > 0 and not self._blind:
             blas.dger(1 / bend, change, change, a=self._matrix.T, overwrite_a=1)
             blas.dger(-1 / expected_bend, expected, expected, a=self._matrix.T, overwrite_a=1)
 
@@ -58,6 +60,11 @@ class Direct:
                 lasso.MatrixQuadratic(self._matrix),
                 lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
             )
+
+            def true_fall(move: Array) -> float:
+                change = ProductQuadratic(curvature, np.arange(len(move)), quadratic.diagonal).product(move)
+                return float(l1 @ (np.abs(start) - np.abs(start + move)) - move @ (gradient + change / 2))
+
             fall = 0.0
             if aim.going_well:
                 rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
@@ -65,14 +72,55 @@ class Direct:
             if fall <= aim.allowed:
                 end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
             move = end - start
+            if fall <= aim.allowed or not aim.going_well:
+                signs = np.where(start != 0, np.sign(start), -np.sign(gradient))
+                support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
+                inverse = Inverse(self._matrix[np.ix_(support, support)])
+                move, fall = self._refined(
+                    move, fall, inverse, support, gradient + l1 * signs, aim, true_fall
+                )
         else:
-            move, solved = -inverse_of(self._matrix)(gradient), True
+            inverse = Inverse(self._matrix)
+            move, solved = -inverse(gradient), True
             fall = -float(gradient @ move) / 2
+            move, fall = self._refined(move, fall, inverse, np.arange(len(move)), gradient, aim)
         # On an exponential tail the gap is twice the model's fall, and a sampled Hessian may double that.
         return Proposal(curvature.unshifted(move), fall, 4 * fall if solved else math.inf)
 
+    def _refined(
+        self,
+        move: Array,
+        fall: float,
+        inverse: Inverse,
+        places: Array,
+        slope: Array,
+        aim: Aim,
+        true_fall: Callable[[Array], float] | None = None,
+    ) -> tuple[Array, float]:
+        """Return a better move and fall, if the matrix is blind to one, as between two close timestamps.
+
+        Squaring the rows loses half their digits, and Hessian products keep them. Under L1,
+        `slope` holds only while no sign changes, so `true_fall` judges both moves.
+        """
+        self._blind = not self._curvature.smoothing and inverse.is_blind()
+        if not self._blind:
+            return move, fall
+        diagonal = self._matrix.diagonal()[places]
+        quadratic = ProductQuadratic(self._curvature, places, diagonal)
+        steps = conjugate_gradients(
+            lambda v: quadratic.product(v) + _FLATTEST * diagonal * v, inverse, slope[places]
+        )
+        for step, _, square, gain in islice(steps, 30):  # noqa: B007
+            if square * inverse.jitter <= _FLATTEST * max(aim.allowed, gain / 100):
+                break
+        other, rival = np.zeros_like(move), fall
+        other[places] = step
+        if true_fall:
+            gain, rival = true_fall(other), true_fall(move)
+        return (other, gain) if gain > 2 * max(rival, 0) + aim.allowed / 8 else (move, fall)
+
     def _on_support(self, support: Array, slope: Array) -> Array:
-        return -inverse_of(self._matrix[np.ix_(support, support)])(slope)
+        return -Inverse(self._matrix[np.ix_(support, support)])(slope)
 
 
 class Iterative:
@@ -85,7 +133,7 @@ class Iterative:
             diagonal = np.einsum("kii->ki", blocks)
             diagonal[:, :width] += problem.l2
             self._mean, scatter, weight = curvature.shift, diagonal[:, :width], diagonal[:, width]
-            self._inverses = [inverse_of(block) for block in blocks]
+            self._inverses = [Inverse(block) for block in blocks]
         else:
             self._mean, scatter, weight = curvature.diagonal()
         wide = scatter.shape[1] > problem.n_rows
@@ -158,7 +206,7 @@ class WorkingSet:
         size = min(len(places), 2 * int(held.sum()) + 200)
         chosen = np.sort(np.argpartition(np.where(held, -np.inf, -violation / scales), size - 1)[:size])
         places, start = places[chosen], start[chosen]
-        quadratic = curvature.restricted(*np.divmod(places, x.shape[1]))
+        quadratic = curvature.restricted(*np.divmod(places, x.shape[1]), scales[chosen] ** 2)
 
         def on_support(support: Array, slope: Array) -> Array:
             diagonal = quadratic.diagonal[support]

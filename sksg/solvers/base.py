@@ -108,6 +108,8 @@ class Solver(BaseEstimator):
     takes_schedule: ClassVar[bool] = True
     takes_batches: ClassVar[bool] = True
     takes_l1: ClassVar[bool] = True
+    row_by_row: ClassVar[bool] = False
+    """Whether it needs `dual_sweeper` or `online_sweeper`, which few problems offer."""
     reports_iterations: ClassVar[bool] = False
     """Whether its history comes from the `Iteration`s that it yields between epochs."""
     tolerance: ClassVar[float] = 1e-6

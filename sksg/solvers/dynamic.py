@@ -82,7 +82,7 @@ class Dynamic(Solver):
         return value, step, size
 
     def _first_size(self, problem: Problem, run: Run) -> int:
-        size = run.batch_size or max(16, problem.amortising_batch())
+        size = run.batch_size or max(16, problem.amortising_batch(), problem.least_batch())
         return max(size, 2) if self.rule == "norm_test" else size
 
 

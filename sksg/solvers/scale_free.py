@@ -33,6 +33,7 @@ class ScaleFree(StepFree):
     rate: float = 2.0
 
     noisy = True
+    row_by_row = True
     tolerance = 1e-3
 
     def check(self) -> None:

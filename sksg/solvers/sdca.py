@@ -32,6 +32,7 @@ class SDCA(StepFree):
     patience: float = 80
 
     takes_l1 = False
+    row_by_row = True
 
     def check(self) -> None:
         check_number("patience", self.patience)

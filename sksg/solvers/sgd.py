@@ -86,9 +86,8 @@ class SGD(SweepSolver):
         check_flag("nesterov", self.nesterov)
 
     def batch_size(self, problem: Problem, run: Run) -> int:
-        if isinstance(run.pace.schedule, StochasticArmijo):
-            return min(run.batch_size or 64, problem.n_rows)
-        return super().batch_size(problem, run)
+        searches = isinstance(run.pace.schedule, StochasticArmijo) and not run.batch_size
+        return max(super().batch_size(problem, run), min(64, problem.n_rows) if searches else 1)
 
     def automatic_batch(self, problem: Problem) -> int:
         return problem.amortising_batch() if self.momentum else 1

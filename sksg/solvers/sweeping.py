@@ -92,7 +92,8 @@ class SweepSolver(Solver):
         return 1
 
     def batch_size(self, problem: Problem, run: Run) -> int:
-        return min(run.batch_size or self.automatic_batch(problem), problem.n_rows)
+        size = run.batch_size or max(self.automatic_batch(problem), problem.least_batch())
+        return min(size, problem.n_rows)
 
     def smoothness(self, problem: Problem, run: Run) -> float:
         """Return the expected smoothness of one batch's objective."""
@@ -135,7 +136,7 @@ class SweepSolver(Solver):
             steps = pace.peek(-(-count // size), size)
             if run.average:
                 run.average.skip = max(0, (run.average_from - run.rows_seen - 1) // size)
-            swept = sweep(self.order(run, pool.rows, count), steps)
+            swept = sweep(self.order(problem, run, pool.rows, count), steps)
             state["t"], state["travel"] = memory.t, memory.travel
             pace.t += swept.steps
             run.rows_seen += swept.rows
@@ -150,14 +151,10 @@ class SweepSolver(Solver):
             run.scratch["pool"] = published if run.step_is_given else balanced_pool(problem)
         return run.scratch["pool"]
 
-    def order(self, run: Run, rows: Array, count: int) -> Array:
+    def order(self, problem: Problem, run: Run, rows: Array, count: int) -> Array:
         """Return `count` of these rows, in the order of their visits."""
         if self.replace:
             return rows[run.sampler.with_replacement(len(rows), count)]
-        if count == len(rows):
-            return run.sampler.shuffled(rows) if run.shuffle else rows
-        n_laps, rest = divmod(count, len(rows))
-        laps = [self.order(run, rows, len(rows)) for _ in range(n_laps)]
-        return np.concatenate(
-            [*laps, rows[run.sampler.subset(len(rows), rest)] if run.shuffle else rows[:rest]]
-        )
+        if run.shuffle:
+            return problem.laps(rows, count, run.sampler)
+        return rows if count == len(rows) else np.resize(rows, count)

@@ -144,6 +144,52 @@ def test_one_wild_row_has_bounded_influence(task, when, factor):
     assert model.score(X, y) > estimator(task).fit(X, y).score(X, y) - 0.02
 
 
+def steady(n, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, 5))
+    return X, X @ np.arange(1.0, 6) + rng.standard_normal(n)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("change", ["sentinel", "pause", "narrow start", "narrow fit"])
+def test_a_feature_whose_spread_jumps(change, seed):
+    (X, y), model, i = steady(20000, seed), SGRegressor(shuffle=False), np.arange(20000)
+    if change == "sentinel":
+        X[499::500, 4] = -9999
+    elif change == "pause":
+        X = np.column_stack([X, 1.7e9 + i + 30 * 86400 * (i >= 600)])
+    else:
+        narrow = slice(10000 if change == "narrow start" else 20)
+        y[narrow] -= 5 * X[narrow, 4]
+        X[narrow, 4] *= 1e-6
+        model = model.fit(X[narrow], y[narrow]) if change == "narrow fit" else model
+    best = SGRegressor().fit(X, y).score(X[-5000:], y[-5000:])
+    assert stream(model, X, y, 100).score(X[-5000:], y[-5000:]) > best - 0.03
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("size", [1, 10, 50, 300])
+def test_a_model_given_to_a_new_estimator_is_refined(size, seed):
+    (X, y), model = steady(4000, seed), SGRegressor(random_state=0)
+    model.coef_, model.intercept_ = np.arange(1.0, 6), np.array([50.0])
+    assert model.partial_fit(X[:size], y[:size] + 50).score(X, y + 50) > 0.9
+
+
+@pytest.mark.parametrize("spoilt", ["X", "y"])
+def test_memory_forgets_old_units_too(spoilt):
+    X, y = steady(40000, 0)
+    X[:2000, 4] *= 1000 if spoilt == "X" else 1
+    y[:2000] += 1e4 if spoilt == "y" else 0
+    model = stream(SGRegressor(solver=solvers.ScaleFree(memory=500), random_state=0), X, y, 100)
+    assert model.score(X[2000:], y[2000:]) > 0.97
+
+
+def test_a_change_of_link_is_refused():
+    X, y = data("regression", "poisson")
+    with pytest.raises(ValueError, match="cannot go on"):
+        SGRegressor().fit(X, y).set_params(loss="poisson").partial_fit(X, y)
+
+
 @pytest.mark.parametrize("given", [{}, {"eta0": 0.02}, {"loss": "hinge"}], ids=str)
 def test_a_larger_set_of_classes_grows_the_model(given):
     X, y = make("multiclass", n=6000)

@@ -11,7 +11,7 @@ from sksg import SGClassifier, SGRegressor
 from sksg.newton import descent
 from tests import awkward
 from tests.reference import Objective, parameters, standardized
-from tests.samples import PENALTIES, make
+from tests.samples import PENALTIES, make, short_budget
 
 SMOOTH = [
     *((loss, 2) for loss in ("log_loss", "squared_hinge", "modified_huber")),
@@ -74,6 +74,21 @@ def test_smooth_losses(case, **choices):
 @given(case=st.sampled_from(KINKED), **AWKWARD)
 def test_losses_with_a_kink(case, **choices):
     check(case, 1e-3, **choices)
+
+
+@short_budget
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("penalty", [None, "l2", "l1"])
+@pytest.mark.parametrize("width", [1, 28])
+def test_a_signal_in_the_difference_of_two_timestamps(width, penalty, seed):
+    rng = np.random.default_rng(seed)
+    start, duration = 1.7e9 + rng.uniform(0, 3e8, 2000), rng.exponential(1, 2000)
+    X = np.column_stack([start, start + duration, rng.standard_normal((2000, width))])
+    y = duration + X[:, 2] + rng.standard_normal(2000)
+    model = SGRegressor(penalty=penalty, alpha=1e-7, standardize=False).fit(X, y)
+    A = np.column_stack([(start - 1.7e9) / 1e8, X[:, 1] - start, X[:, 2:], np.ones(2000)])
+    assert model.converged_ or penalty == "l1"  # L1 may be unable to tell, and then warns.
+    assert np.sum((model.predict(X) - y) ** 2) < (1 + 2e-6) * np.linalg.lstsq(A, y)[1][0]
 
 
 @pytest.mark.parametrize("limit", [0, 200], ids=["diagonal", "blocks"])

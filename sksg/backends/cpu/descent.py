@@ -14,9 +14,10 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, per_output, prefetch, present, put, sum_contiguous
-from sksg.backends.cpu.model import Data, first_intercept, loss_and_slopes, or_one, prefetch_ahead, score
+from sksg.backends.cpu.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead, score
 from sksg.backends.cpu.rows import Row, load, value
 from sksg.backends.cpu.weights import add_row, n_outputs
+from sksg.backends.data import Data
 from sksg.jit import Kernel
 from sksg.problem import Array
 

@@ -23,13 +23,8 @@ class Design(NamedTuple):
     bias: float
 
 
-def gram(design: Design, order: Array, weights: Array, n_jobs: int | None, scatter: bool) -> Array:
-    """Return the sum of `weights[r] * a a'` over the rows `a` in `order`.
-
-    `scatter` adds up products of non-zeros instead of calling BLAS. It needs an origin of zero.
-    """
-    if not scatter:
-        return outer_gram(design, order, np.sqrt(weights)[:, None], n_jobs)
+def scattered_gram(design: Design, order: Array, weights: Array, n_jobs: int | None) -> Array:
+    """Sum `weights[r] * a a'` from the non-zeros of the rows `a` in `order`. The origin must be zero."""
     size = len(design.factor) + 1
 
     def task(pieces: Pieces) -> Array:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, present, sum_contiguous
-from sksg.backends.cpu.model import Data, first_intercept, loss_and_slopes, or_one, score
+from sksg.backends.cpu.model import first_intercept, loss_and_slopes, or_one, score
 from sksg.backends.cpu.rows import load
 from sksg.backends.cpu.weights import n_outputs
+from sksg.backends.data import Data
 from sksg.problem import Array
 
 # The places in `Gauge.tally`.

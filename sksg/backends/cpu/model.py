@@ -1,35 +1,14 @@
 """A linear model's loss and slopes on one row. Parameters are the weights, then the intercepts."""
 
-from typing import NamedTuple
-
 from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, prefetch, present
-from sksg.backends.cpu.rows import Row, Rows, prefetch_row
-from sksg.backends.cpu.weights import Shape, dot, n_outputs
+from sksg.backends.cpu.rows import Row, prefetch_row
+from sksg.backends.cpu.weights import dot, n_outputs
+from sksg.backends.data import Data, Shape
 from sksg.formulas.losses import SOFTMAX, pointwise, softmax
 from sksg.problem import Array
-
-
-class Data(NamedTuple):
-    """The training set and the loss, as kernels read them."""
-
-    loss: int
-    rows: Rows
-    shape: Shape
-    targets: Array
-    """One column per output, or one column of class numbers."""
-    weights: Array
-    """One per row with mean 1, or empty."""
-    loss_parameters: Array
-    """One per output."""
-    bias: float
-    """The intercept's feature: 1, or 0 to leave the intercept alone."""
-    ahead: int
-    """How many rows ahead to prefetch. A shuffled pass otherwise spends most of its time waiting."""
-    smoothing: float = 0.0
-    """For whole-sample passes, the width of the envelope that stands in for a loss with kinks."""
 
 
 @register_jitable

@@ -5,10 +5,11 @@ from numba.extending import register_jitable
 
 from sksg.backends.cpu.bending import bend, smoothed_losses_and_slopes
 from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous
-from sksg.backends.cpu.model import Data, loss_and_slopes, or_one
+from sksg.backends.cpu.model import loss_and_slopes, or_one
 from sksg.backends.cpu.rows import Row, Rows, column, load, value
 from sksg.backends.cpu.tiles import add_block, score_block
 from sksg.backends.cpu.weights import n_outputs
+from sksg.backends.data import Data
 from sksg.formulas.losses import LOG_LOSS, POISSON, SIGMOID_SQUARED, SQUARED_ERROR, pointwise
 from sksg.jit import Kernel
 from sksg.problem import Array
@@ -29,10 +30,8 @@ def evaluate(
 ) -> tuple[float, float]:
     """Return the sum of the losses, and of the squared norms of the gradients, of the rows in `order`.
 
-    `block` holds the scores, then the slopes, of a few rows at a time. The arrays after it may be
-    empty. Gradients are added to `gradient`. `table` takes the slopes and `norms` gives the squared
-    norms, by row number. `scores` takes the scores, by place in `order`. With `bends`, also by place,
-    the slopes are those of `bending.bend` and there is no loss.
+    `block` holds the scores, then the slopes, of a few rows at a time. Gradients are added to
+    `gradient`. It may be empty, like the arrays after it, which `Reader.run` describes.
     """
     outputs, loss, squares = n_outputs(data.shape), 0.0, 0.0
     for first in range(0, len(order), len(block)):
@@ -58,7 +57,6 @@ def evaluate(
 
 @Kernel
 def along(data: Data, order: Array, start: Array, end: Array, t: float, block: Array) -> tuple[float, float]:
-    """Return the sum of the losses at the scores `start + t * (end - start)`, and its derivative in `t`."""
     outputs, loss, rate = n_outputs(data.shape), 0.0, 0.0
     for first in range(0, len(order), len(block)):
         rows, at = order[first : first + len(block)], first * outputs

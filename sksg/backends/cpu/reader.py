@@ -1,16 +1,14 @@
 """Run the whole-sample kernel over a matrix: in pieces, on threads, in standard units."""
 
-from typing import NamedTuple
-
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.cpu import passes
-from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import Rows, aligned_zeros, row_buffer
 from sksg.backends.cpu.threads import Pieces, share_out
 from sksg.backends.cpu.tiles import TILE
-from sksg.jit import Bindings, Kernel
+from sksg.backends.data import Data, Sums
+from sksg.backends.units import to_raw, to_standard
+from sksg.jit import Bindings
 from sksg.problem import Array
 from sksg.scaling import Units
 
@@ -20,14 +18,7 @@ _WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
 _WORK_PER_INDEX = 6  # An entry of a sparse row, likewise.
 
 
-class Sums(NamedTuple):
-    loss: float
-    gradient: Array
-    squares: float
-    """Of the norms of the rows' gradients."""
-
-
-class Reader:
+class CpuReader:
     """Passes over `rows`. `units` are applied to the parameters and the gradient, not to each entry."""
 
     def __init__(self, rows: Rows, row_size: float, n_jobs: int | None, units: Units | None = None) -> None:
@@ -51,14 +42,13 @@ class Reader:
         scores: Array = EMPTY,
         bends: Array = EMPTY,
     ) -> Sums:
-        """Return the sums over `order`. The keywords are those of `passes.evaluate`."""
         width, outputs = data.shape.features, data.shape.outputs or 1
         x = np.ascontiguousarray(x, np.float64).reshape((width + 1) * outputs)
         data, layout = Data(data.loss, self.rows, *data[2:]), (width, outputs, self._sparse)
         call = self._bindings[outputs > 1].call
         if self._units:
             standard, x = x, aligned_zeros(len(x))
-            call(_to_raw, standard, *self._units, layout, x)
+            call(to_raw, standard, *self._units, layout, x)
 
         def task(pieces: Pieces) -> Sums:
             buffer = row_buffer(self.rows, width, 1)
@@ -80,33 +70,5 @@ class Reader:
             loss, squares = loss + other.loss, squares + other.squares
             gradient += other.gradient
         if self._units and with_gradient:
-            call(_to_standard, gradient, *self._units, layout)
+            call(to_standard, gradient, *self._units, layout)
         return Sums(loss, gradient, squares)
-
-
-@register_jitable
-def _strides(layout: tuple[int, int, bool]) -> tuple[int, int]:
-    width, outputs, sparse = layout
-    return (outputs, 1) if sparse else (1, width)
-
-
-@Kernel
-def _to_raw(x: Array, centre: Array, factor: Array, layout: tuple[int, int, bool], out: Array) -> None:
-    (width, outputs, _), (per_feature, per_output) = layout, _strides(layout)
-    for k in range(outputs):
-        shift = 0.0
-        for j in range(width):
-            at = np.uint64(j * per_feature + k * per_output)
-            out[at] = x[at] * factor[j]
-            shift += out[at] * centre[j]
-        out[width * outputs + k] = x[width * outputs + k] - shift
-
-
-@Kernel
-def _to_standard(gradient: Array, centre: Array, factor: Array, layout: tuple[int, int, bool]) -> None:
-    (width, outputs, _), (per_feature, per_output) = layout, _strides(layout)
-    for k in range(outputs):
-        total = gradient[width * outputs + k]
-        for j in range(width):
-            at = np.uint64(j * per_feature + k * per_output)
-            gradient[at] = (gradient[at] - centre[j] * total) * factor[j]

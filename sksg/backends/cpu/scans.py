@@ -8,7 +8,8 @@ from numba.extending import register_jitable
 from sksg.backends.cpu.intrinsics import get, present, put
 from sksg.backends.cpu.rows import RowCalls, Rows, load, row_size
 from sksg.backends.cpu.threads import Pieces, share_out
-from sksg.backends.cpu.weights import Shape, dot
+from sksg.backends.cpu.weights import dot
+from sksg.backends.data import Shape
 from sksg.formulas.elementary import exp
 from sksg.jit import Kernel, read_only
 from sksg.problem import Array

@@ -15,9 +15,10 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, prefetch, present, put
-from sksg.backends.cpu.model import Data, first_intercept, loss_and_slopes, prefetch_ahead, score
+from sksg.backends.cpu.model import first_intercept, loss_and_slopes, prefetch_ahead, score
 from sksg.backends.cpu.rows import Row
 from sksg.backends.cpu.weights import n_outputs
+from sksg.backends.data import Data
 from sksg.problem import Array
 
 # Below this `scale`, the sum of the iterates would lose too many digits to cancellation.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from sksg.backends.cpu import descent, lengths, sweeps
-from sksg.backends.cpu.model import Data
 from sksg.backends.cpu.rows import aligned_zeros, row_buffer
 from sksg.backends.cpu.stepping import Rule, State
 from sksg.backends.cpu.threads import piece_length
+from sksg.backends.data import Data
 from sksg.jit import Kernel
 from sksg.problem import Anchored, Array, Recursive, Sweep, Swept, Table
 

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, per_output, present, put
 from sksg.backends.cpu.lengths import choose_length, note_step
-from sksg.backends.cpu.model import Data, add_to_intercepts, first_intercept, or_one
+from sksg.backends.cpu.model import add_to_intercepts, first_intercept, or_one
 from sksg.backends.cpu.rows import Row, column, load
 from sksg.backends.cpu.stepping import (
     Clock,
@@ -25,6 +25,7 @@ from sksg.backends.cpu.stepping import (
     visit,
 )
 from sksg.backends.cpu.weights import add_row, for_each_weight, n_outputs
+from sksg.backends.data import Data
 from sksg.jit import Kernel
 from sksg.problem import Array
 

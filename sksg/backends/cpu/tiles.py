@@ -9,9 +9,10 @@ from typing import Any
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous
-from sksg.backends.cpu.model import Data, first_intercept, prefetch_ahead, score
+from sksg.backends.cpu.model import first_intercept, prefetch_ahead, score
 from sksg.backends.cpu.rows import Row, Rows, entry, load
 from sksg.backends.cpu.weights import add_row, n_outputs
+from sksg.backends.data import Data
 from sksg.problem import Array
 
 TILE = 4

@@ -4,20 +4,14 @@ Weights lie in the order that suits the rows: output by output for dense rows, f
 for sparse ones. So the innermost loop always runs over neighbours in memory.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, put, sum_contiguous, sum_indexed, sum_short
 from sksg.backends.cpu.rows import Row, column, value
+from sksg.backends.data import Shape
 from sksg.problem import Array
-
-
-class Shape(NamedTuple):
-    """The size of a linear model. `outputs` is None for one, which compiles the loops over it away."""
-
-    features: int
-    outputs: int | None
 
 
 @register_jitable

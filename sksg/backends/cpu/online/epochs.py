@@ -1,4 +1,4 @@
-"""Run a stream over the rows of a `LinearProblem`, for `fit`."""
+"""Run a stream over the rows of a `CpuLinear`, for `fit`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +11,14 @@ from sksg.problem import Array
 from sksg.scaling import Scaler, Units
 
 if TYPE_CHECKING:
-    from sksg.backends.cpu.linear import LinearProblem
+    from sksg.backends.cpu.linear import CpuLinear
 
 
 class OnlineSweeper:
     """The stream reads raw rows, with the problem's units for its penalty, and targets in standard units."""
 
     def __init__(
-        self, problem: "LinearProblem", x: Array, rate: float, memory: float, state: dict[str, Any]
+        self, problem: "CpuLinear", x: Array, rate: float, memory: float, state: dict[str, Any]
     ) -> None:
         data, width = problem.data, problem.X.shape[1]
         self._problem, self._x, self._state = problem, x, state

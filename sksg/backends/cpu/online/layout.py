@@ -30,7 +30,8 @@ OUTPUT_FIELDS = WEIGHTS + 8
 CLOCK = 0  # Rows behind the model.
 ROWS, TOTAL_WEIGHT = 1, 2  # Rows behind the scaler, and their weight.
 SQUARED_NORM, SQUARED_SLOPE, LOSS = 3, 4, 5  # Two running means, and the sum for the current call.
-NEXT_REVIEW, USED, N_CENTRED, SEEDED = 6, 7, 8, 9
+NEXT_REVIEW, USED, N_CENTRED = 6, 7, 8
+SEEDED = 9  # Whether a given model is still waiting for reliable units.
 # Then come its settings,
 CODE, L1, L2, BIAS, STANDARDIZE, TARGETS, RATE, MEMORY, BALANCED, N_CLASSES = range(10, 20)
 # and for each class its label, its weight and its total.

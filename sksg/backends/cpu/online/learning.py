@@ -17,7 +17,7 @@ from sksg.backends.cpu.intrinsics import (
 )
 from sksg.backends.cpu.online import layout as at
 from sksg.backends.cpu.online.layout import Line, State, field_of, line_at, output_line, past, read, write
-from sksg.backends.cpu.online.scaler import admit, begin, count, rescale, shift_intercepts
+from sksg.backends.cpu.online.scaler import WARM_UP, admit, begin, count, rescale, shift_intercepts
 from sksg.backends.cpu.rows import Row, Rows, column, load, prefetch_row, value
 from sksg.formulas.leader import averaged, leader_step, sparse_leader_step, stiffened
 from sksg.formulas.losses import SOFTMAX, pointwise, softmax
@@ -82,7 +82,9 @@ def learn(
         if share:
             recent = per_row if tally[at.ROWS] < tally[at.MEMORY] else 1 / tally[at.MEMORY]
             tally[at.SQUARED_NORM] += (norm - tally[at.SQUARED_NORM]) * recent
-            _update(state, size, scores, share)
+            if not tally[at.SEEDED] or tally[at.ROWS] > 3:
+                ramp = min(1.0, tally[at.ROWS] / WARM_UP) ** 3 if tally[at.SEEDED] else 1.0
+                _update(state, size, scores, share * ramp)
             # These come last, so that the step need not wait for them.
             tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent
             tally[at.LOSS] += share * loss
@@ -275,6 +277,7 @@ def _update(state: State, size: int, slopes: Array, share: float) -> None:
         math.sqrt(tally[at.SQUARED_NORM] + 1) / tally[at.RATE],
         math.sqrt(tally[at.SQUARED_SLOPE]),
     )
+    typical *= 10 if tally[at.SEEDED] else 1  # A given model counts for a hundred rows.
     step = Step(clock, remembered, 1 / remembered, remembered < clock, gain, gain * typical, tally[at.L1] > 0)
     for k in range(n_outputs):
         slopes[k] *= share

@@ -23,8 +23,11 @@ from sksg.jit import Kernel
 from sksg.problem import Array
 from sksg.scaling import DENSE_SHARE, LARGEST, ROUNDING
 
+WARM_UP = 30  # Rows, until which the statistics are too rough to rely on.
 _CENTRED_SHARE = 0.3  # Commoner features are centred, so a sparse row grows at most by its inverse.
 _WITNESSES = 16  # The non-zeros that it takes to call one of them wild.
+_JITTER, _JUMP = 1.1, 2.5  # Factors by which a scale grows.
+_LARGEST_EFFECT, _LARGEST_LOGIT = 4.0, 10.0  # Of one feature on a score, in standard units.
 _SPREAD = 3  # A centred feature's scale in deviations, which makes it comparable to a range.
 
 
@@ -94,11 +97,28 @@ def rescale(state: State, slot: int) -> None:
         stated = 1 / state.factors[get(state.lists, slot, slot)]
     write(line, at.RATIO, (stated if tally[at.STANDARDIZE] or len(state.factors) else 1.0) / scale)
     write(line, at.INVERSE, 1 / scale)
-    limit = (
-        math.inf if tally[at.SEEDED] else 1 + min(1.0, read(line, at.NONZERO) / total * tally[at.ROWS] / 30)
-    )
     for k in range(n_outputs if old and abs(old * scale - 1) > 1e-14 else 0):
-        _scale_weights(line, k, n_outputs, min(old * scale, limit))
+        if tally[at.SEEDED] or old * scale < 1:
+            _scale_weights(line, k, n_outputs, old * scale)
+        else:
+            _grow_warily(line, tally, k, n_outputs, old * scale)
+
+
+@register_jitable
+def _grow_warily(line: Line, tally: Array, k: int, n_outputs: int, growth: float) -> None:
+    """A weight at most doubles, stays as it is in a jump, and gains no implausible effect."""
+    w, seen = read(line, field_of(at.WEIGHT, k, n_outputs)), read(line, at.NONZERO) / tally[at.TOTAL_WEIGHT]
+    factor = min(growth, 1 + min(1.0, seen * tally[at.ROWS] / WARM_UP))
+    if growth > _JITTER:
+        edge = max(read(line, at.HIGH) - read(line, at.CENTRE), read(line, at.CENTRE) - read(line, at.LOW))
+        ceiling = _LARGEST_LOGIT if tally[at.TARGETS] == at.LABELS else _LARGEST_EFFECT
+        room = ceiling / (abs(w) * edge * read(line, at.INVERSE) + 1e-300)
+        factor = min(factor, max(1.0, room)) if growth < _JUMP else 1.0
+    add(line, field_of(at.WEIGHT, k, n_outputs), w * (factor - 1))
+    add(line, field_of(at.MEAN, k, n_outputs), w * (factor - 1))
+    # In the new units, past gradients are smaller.
+    stiffness = field_of(at.STIFFNESS, k, n_outputs)
+    write(line, stiffness, read(line, stiffness) / (growth if growth > _JITTER else 1.0))
 
 
 @register_jitable
@@ -132,10 +152,10 @@ def _disowned(line: Line, tally: Array) -> bool:
     total, rows, low, high = tally[at.TOTAL_WEIGHT], tally[at.ROWS], read(line, at.LOW), read(line, at.HIGH)
     mean, deviation, _ = _spread(line, total)
     witnessed = deviation > 0 and read(line, at.NONZERO) * rows > (_WITNESSES - 0.5) * total
-    if tally[at.SEEDED] or read(line, at.VETTED) or not witnessed:
+    if read(line, at.VETTED) or not witnessed:
         return False
     write(line, at.VETTED, 1.0)
-    if max(high - mean, mean - low) < deviation * math.sqrt(0.99 * (rows - 1)):
+    if tally[at.SEEDED] or max(high - mean, mean - low) < deviation * math.sqrt(0.99 * (rows - 1)):
         return False
     begin(line, 0.0 if read(line, at.CENTRE) == 0 else low if mean - low < high - mean else high)
     write(line, at.FIRST, 0.0)
@@ -180,11 +200,11 @@ def _review_target(state: State, k: int) -> None:
     if scale < 1 / LARGEST:
         return
     if tally[at.TARGETS] == at.COUNTS:
-        shift = -math.log(old * scale) if tally[at.SEEDED] or tally[at.ROWS] > 30 else 0.0
+        shift = -math.log(old * scale) if tally[at.SEEDED] or tally[at.ROWS] > WARM_UP else 0.0
     else:
         factor = 1 / (old * scale) if tally[at.SEEDED] else min(1 / (old * scale), 2.0)
         shift = -_recentre(line, mean * tally[at.BIAS], tally[at.TOTAL_WEIGHT]) / scale
-        shift = shift if tally[at.SEEDED] or tally[at.ROWS] > 30 else 0.0
+        shift = shift if tally[at.SEEDED] or tally[at.ROWS] > WARM_UP else 0.0
     write(line, at.INVERSE, 1 / scale)
     for slot in range(int(tally[at.USED]) if factor != 1 else 0):
         _scale_weights(line_at(state, slot), k, n_outputs, factor)
@@ -202,7 +222,7 @@ def _restate(state: State, k: int) -> None:
     if tally[at.TARGETS] == at.COUNTS:
         l1, l2 = raw, raw
     else:
-        l1, l2 = (1.0, 1 / raw) if code == EPSILON_INSENSITIVE or code == PINBALL else (raw, 1.0)  # noqa: SIM109
+        l1, l2 = (1.0, 1 / raw) if code == EPSILON_INSENSITIVE or code == PINBALL else (raw, 1.0)
     write(line, at.OWN_L1, tally[at.L1] * l1)
     write(line, at.OWN_L2, tally[at.L2] * l2)
     given = read(line, at.GIVEN_PARAMETER)  # A negative width is in standard units.
@@ -217,8 +237,33 @@ def restate(state: State) -> None:
         _restate(state, k)
 
 
+@register_jitable
+def _fade(line: Line, kept: float) -> None:
+    reach = 10 * math.sqrt(max(read(line, at.SECOND), 0.0) / (read(line, at.NONZERO) + 1e-300))
+    if reach:
+        write(line, at.LOW, max(read(line, at.LOW), read(line, at.CENTRE) - reach))
+        write(line, at.HIGH, min(read(line, at.HIGH), read(line, at.CENTRE) + reach))
+    for field in (at.NONZERO, at.FIRST, at.SECOND):
+        write(line, field, kept * read(line, field))
+
+
+@register_jitable
+def _forget(state: State) -> None:
+    """With a finite memory, keep the statistics to twice as many rows."""
+    tally = state.tally
+    if tally[at.ROWS] > 2 * tally[at.MEMORY] + WARM_UP:
+        kept = (2 * tally[at.MEMORY] + WARM_UP) / tally[at.ROWS]
+        for slot in range(int(tally[at.USED])):
+            _fade(line_at(state, slot), kept)
+        for k in range(state.outputs.shape[1]):
+            _fade(output_line(state, k), kept)
+        tally[at.ROWS] *= kept
+        tally[at.TOTAL_WEIGHT] *= kept
+
+
 @Kernel
 def review(state: State) -> None:
+    _forget(state)
     tally, n_centred = state.tally, 0
     total = tally[at.TOTAL_WEIGHT]
     for slot in range(int(tally[at.USED]) if total else 0):
@@ -231,3 +276,4 @@ def review(state: State) -> None:
             _review_target(state, k)
         _restate(state, k)
     tally[at.N_CENTRED], tally[at.NEXT_REVIEW] = n_centred, tally[at.ROWS] + max(1, tally[at.ROWS] // 8)
+    tally[at.SEEDED] *= tally[at.ROWS] < WARM_UP

@@ -1,0 +1,56 @@
+"""Which backend a call uses. CuPy is imported only once it is asked for."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, NamedTuple
+
+from sksg.backends.cpu import scans
+from sksg.backends.cpu.device import CPU
+from sksg.backends.cpu.linear import CpuLinear
+from sksg.backends.cpu.threads import serial_blas
+from sksg.backends.data import Device
+from sksg.backends.sampled import Objective
+from sksg.problem import Problem
+from sksg.sample import Sample
+
+
+class Backend(NamedTuple):
+    device: Device
+    working_on: Callable[[Any], AbstractContextManager[None]]
+    """The context of all work on an input."""
+    adopt: Callable[[Any], Any]
+    """Turns a checked matrix into the backend's own."""
+    linear: Callable[[Sample, Objective], Problem]
+    scores: Callable[..., Any]
+    """Takes a matrix, coefficients, intercepts and `n_jobs`."""
+
+
+NUMPY = Backend(CPU, lambda X: serial_blas(), lambda X: X, CpuLinear, scans.scores)
+
+
+def on_gpu(values: Any) -> bool:
+    return type(values).__module__.startswith("cupyx.") or hasattr(values, "__cuda_array_interface__")
+
+
+def on_host(values: Any) -> Any:
+    """Fetch values that are on a GPU, and return any others as they are."""
+    if not on_gpu(values):
+        return values
+    return values.get() if hasattr(values, "tocsr") else _cupy().device.xp.asarray(values).get()
+
+
+def choose(name: str, X: Any) -> Backend:
+    return _cupy() if name == "cupy" or (name == "auto" and on_gpu(X)) else NUMPY
+
+
+@cache
+def _cupy() -> Backend:
+    try:
+        from sksg.backends.cuda import device, linear, matrix, reader
+    except ImportError as error:
+        raise ImportError(
+            f"backend='cupy' needs CuPy ({error}). Run `pip install sksg[cuda12]` or `sksg[cuda13]`, "
+            "or set backend='numpy'."
+        ) from error
+    return Backend(device.CUDA, device.working_on, matrix.as_matrix, linear.CudaLinear, reader.scores)

@@ -1,0 +1,33 @@
+"""The CPU as a `Device`."""
+
+import numpy as np
+
+from sksg.backends.cpu import bending, passes
+from sksg.backends.cpu.moments import column_moments
+from sksg.backends.data import Data, Device
+from sksg.jit import Bindings, read_only
+from sksg.problem import Array
+
+
+class CpuLosses:
+    """`Losses` for one problem, whose arguments keep their types."""
+
+    def __init__(self, n_outputs: int) -> None:
+        self._call, self._block = Bindings().call, np.empty((64, n_outputs))
+
+    def at_zero(self, data: Data, order: Array) -> float:
+        return passes.loss_at_zero(data, order, self._block[0])
+
+    def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
+        return self._call(passes.along, data, order, start, end, float(t), self._block)
+
+    def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
+        return self._call(bending.unsmoothed, data, order, scores)
+
+    def bends(self, data: Data, order: Array, scores: Array, damping: float, share: float) -> Array:
+        bends = np.empty((len(order), self._block.shape[1]))
+        self._call(bending.bends_from_scores, data, order, scores, float(damping), share, bends)
+        return bends
+
+
+CPU = Device(np, read_only, np.asarray, CpuLosses, column_moments)

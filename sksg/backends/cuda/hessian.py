@@ -1,0 +1,57 @@
+"""A linear model's curvature on the device. cuBLAS multiplies chunks of gathered rows."""
+
+import cupy
+import numpy as np
+
+from sksg.backends.cuda import chance
+from sksg.backends.cuda.bridge import launch
+from sksg.backends.cuda.lanes import first_item, item_stride
+from sksg.backends.cuda.reader import CudaReader
+from sksg.backends.cuda.tiles import entry
+from sksg.backends.leverage import SampledCurvature
+from sksg.backends.linear import LinearProblem
+from sksg.problem import Array
+from sksg.scaling import Units
+
+_CHUNK = 2**24  # Numbers.
+
+
+class CudaCurvature(SampledCurvature):
+    speed = 50.0
+
+    def __init__(self, problem: LinearProblem, reader: CudaReader) -> None:
+        super().__init__(problem, reader.origin)
+        self._reader, self._factor = reader, cupy.asarray(reader.units.factor)
+
+    def _outer_gram(self, order: Array, scales: Array) -> Array:
+        size = scales.shape[1] * (self._width + 1)
+        total, length = cupy.zeros((size, size)), max(1, _CHUNK // size)
+        for start in range(0, len(order), length):
+            part = cupy.ascontiguousarray(order[start : start + length])
+            rows = cupy.zeros((len(part), self._width + 1))
+            rows[:, -1] = self._problem.data.bias
+            launch(gather, len(part) // 8, *self._reader.rows[:4], self._factor, part, rows)
+            chunk = (scales[start : start + length, :, None] * rows[:, None, :]).reshape(len(part), size)
+            total += chunk.T @ chunk
+        return total.get()
+
+    def _by_chance(self, chances: Array) -> tuple[Array, Array]:
+        return chance.by_chance(chances, self._sampler)
+
+    def _read_squares(self) -> CudaReader:
+        reader = self._reader
+        return CudaReader(reader.X, reader.origin, Units(np.zeros(self._width), reader.units.factor**2), 2)
+
+
+def gather(
+    values: Array, columns: Array, starts: Array, origin: Array, factor: Array, order: Array, out: Array
+) -> None:
+    """Write the stored entries of the rows in `order` to lines of `out`, a warp per row."""
+    width, lane = int(factor.size), first_item() % 32
+    for r in range(first_item() // 32, order.size, item_stride() // 32):
+        i = int(order[r])
+        begin = int(starts[i]) if starts.size > 0 else i * width
+        end = int(starts[i + 1]) if starts.size > 0 else begin + width
+        for p in range(begin + lane, end, 32):
+            j = int(columns[p]) if starts.size > 0 else p - begin
+            out[r, j] = entry(values[p], origin, j, 1) * factor[j]

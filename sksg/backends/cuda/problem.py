@@ -1,0 +1,30 @@
+"""What any problem on the device has in common: its batches and its row orders."""
+
+import cupy
+import numpy as np
+
+from sksg.backends.cuda import chance
+from sksg.backends.cuda.device import CUDA
+from sksg.backends.sampled import MatrixProblem
+from sksg.problem import Array
+from sksg.sampling import Sampler, is_long
+
+_ENTRIES_PER_STEP = 2**22  # Reading these takes about as long as launching a step's kernels.
+
+
+class CudaProblem(MatrixProblem):
+    device = CUDA
+    _uploaded: tuple[Array, Array] = (np.empty(0), np.empty(0))
+
+    def least_batch(self) -> int:
+        """Leave an epoch 256 steps, unless smaller batches already fill the device."""
+        return max(32, min(self.n_rows // 256, int(_ENTRIES_PER_STEP / self.row_size)))
+
+    def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
+        if not is_long(len(rows)):
+            return sampler.laps(rows, count)
+        if self._uploaded[0] is not rows:
+            if not 0 <= rows.min() <= rows.max() < self.n_rows:
+                raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
+            self._uploaded = rows, cupy.asarray(rows, np.uint32)
+        return chance.laps(self._uploaded[1], count, sampler)

@@ -1,0 +1,139 @@
+"""The part of a sweep on the device that is the same for any model: its state, and one parameter's step.
+
+Between the first kernel of a sweep and the last, nothing crosses to the host. So all that a step needs
+is in three arrays: `vectors`, the `plan`, and the `ledger`, which has a line per step.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+
+from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
+
+X, A, B, MEAN, REFERENCE, TOTAL = range(6)
+L1, L2, N_PENALISED, N_STATES, ESTIMATE, SHRINKAGE, CLOCK, FIRST_AVERAGED = range(8)
+PLAIN, ANCHORED, TABLE, RECURSIVE = range(4)
+# A step's size, the sum of those so far, its batch's mean loss and its squared move. The rest is for a
+# `Length` rule: `|g|^2` over the weights and over the others, `g.w`, `|w|^2`, the last size and the trials.
+SIZE, TRAVEL, LOSS, MOVED, GG, GG_FREE, GW, WW, LAST, TRIALS = range(10)
+
+
+class Sweeper:
+    """Carries a sweep's state to the device and back. A subclass queues the kernels."""
+
+    def __init__(self, problem: Problem, sweep: Sweep) -> None:
+        estimate, memory = sweep.estimate, sweep.memory
+        self.sweep, self.vectors = sweep, cupy.zeros((TOTAL + 1, len(sweep.x)))
+        self.kind = {Anchored: ANCHORED, Table: TABLE, Recursive: RECURSIVE}.get(type(estimate), PLAIN)
+        lines = {X: sweep.x, A: memory.a, B: memory.b, MEAN: estimate.mean if estimate else None}
+        lines[REFERENCE] = estimate[0] if isinstance(estimate, Anchored | Recursive) else None
+        lines[TOTAL] = sweep.average.total if sweep.average else None
+        self._lines = {k: vector for k, vector in lines.items() if vector is not None}
+        shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None
+        self._shrinkage = -1.0 if shrinkage is None else shrinkage
+        self._fixed = (
+            problem.l1,
+            problem.l2,
+            problem.n_penalised,
+            sweep.update.n_states,
+            self.kind,
+            self._shrinkage,
+        )
+        self.constants = cupy.asarray(np.array(sweep.update.constants, float))
+        self.length_constants = cupy.asarray(np.array(sweep.length.constants if sweep.length else (), float))
+
+    def queue(self, order: Array, plan: Array, ledger: Array) -> None:
+        raise NotImplementedError
+
+    def __call__(self, order: Array, steps: Array) -> Swept:
+        size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
+        lines = np.zeros((-(-len(order) // size) + 1, TRIALS + 1))
+        lines[1:, SIZE], lines[0, LAST] = steps, memory.length
+        lines[:, TRAVEL] = memory.travel + (0 if self.sweep.length else lines[:, SIZE].cumsum())
+        plan = np.array([*self._fixed, memory.t, memory.t + 1 + average.skip if average else np.inf], float)
+        for k, vector in self._lines.items():
+            self.vectors[k].set(vector)
+        self.queue(order, cupy.asarray(plan), ledger := cupy.asarray(lines))
+        for k, vector in self._lines.items():
+            vector[:] = self.vectors[k].get()
+        return self._account(ledger.get()[1:], len(order))
+
+    def _account(self, lines: Array, n_rows: int) -> Swept:
+        size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
+        if self._shrinkage >= 0:
+            squares = lines[:, MOVED] / lines[:, SIZE] ** 2
+            lines = lines[: np.append(squares <= self._shrinkage * squares[0], True).argmax() + 1]
+        counts = np.minimum(size, n_rows - size * np.arange(len(lines)))
+        memory.t, memory.travel, memory.length = (
+            memory.t + len(lines),
+            lines[-1, TRAVEL].item(),
+            lines[-1, LAST].item(),
+        )
+        if average:
+            average.note(len(lines))
+        rows, norms = int(counts.sum()), np.sqrt(lines[:, GG] + lines[:, GG_FREE]).sum()
+        return Swept(
+            len(lines),
+            rows,
+            float(lines[:, LOSS] @ counts) / rows,
+            float(norms),
+            int(lines[:, TRIALS] @ counts),
+        )
+
+
+def is_spent(plan: Array, ledger: Array, s: int) -> bool:
+    """Return whether a recursive estimate ran out before step `s`, which counts from 1."""
+    if plan[SHRINKAGE] < 0 or s == 1:
+        return False
+    first, last = ledger[1, SIZE], ledger[s - 1, SIZE]
+    return ledger[s - 1, MOVED] / (last * last) <= plan[SHRINKAGE] * ledger[1, MOVED] / (first * first)
+
+
+@cache
+def parameter_step(formula: Callable[..., Any]) -> Callable[..., float]:
+    def step_parameter(
+        vectors: Array,
+        plan: Array,
+        ledger: Array,
+        constants: Any,
+        s: int,
+        size: float,
+        j: int,
+        gradient: float,
+        share: float,
+    ) -> float:
+        """Update parameter `j`, taking `share` of the dense terms. Return its squared move."""
+        w, a, b, l1 = vectors[X, j], 0.0, 0.0, 0.0
+        if plan[ESTIMATE] != PLAIN:
+            gradient += share * vectors[MEAN, j]
+        if plan[ESTIMATE] == RECURSIVE:
+            vectors[MEAN, j], vectors[REFERENCE, j] = gradient, w
+        if j < plan[N_PENALISED]:
+            gradient, l1 = gradient + share * plan[L2] * w, share * plan[L1]
+        if plan[N_STATES] > 0:
+            a, b = vectors[A, j], vectors[B, j]
+        after, a, b = formula(w, gradient, a, b, size, l1, int(plan[CLOCK]) + s, ledger[s, TRAVEL], constants)
+        vectors[X, j] = after
+        if plan[N_STATES] > 0:
+            vectors[A, j], vectors[B, j] = a, b
+        return (after - w) * (after - w)
+
+    return step_parameter
+
+
+def count_in_average(vectors: Array, plan: Array, s: int, j: int) -> None:
+    if plan[CLOCK] + s >= plan[FIRST_AVERAGED]:
+        vectors[TOTAL, j] += vectors[X, j]
+
+
+def value_along(plan: Array, ledger: Array, s: int, loss: float, size: float) -> float:
+    """Return the batch's objective after a step of this size, given its loss there."""
+    return loss + plan[L2] / 2 * (ledger[s, WW] - size * (2 * ledger[s, GW] - size * ledger[s, GG]))
+
+
+def note_length(ledger: Array, s: int, size: float, trials: int) -> None:
+    ledger[s, SIZE], ledger[s, TRAVEL] = size, ledger[s - 1, TRAVEL] + size
+    ledger[s, LAST], ledger[s, TRIALS] = size if size > 0 else ledger[s - 1, LAST], float(trials)
