@@ -3,7 +3,7 @@
 python -m examples.benchmarks.optimum [logistic|others] [pattern that a case's name must contain]
 
 A peer runs in a child process, which is stopped once it is slower than the best peer so far, or than
-`CAP` times sksg. If all are stopped, the table shows that as a bound.
+a cap. If all are stopped, the table shows that as a bound.
 """
 
 import math
@@ -25,7 +25,7 @@ from examples.datasets import Unavailable, load
 from sksg import SGClassifier, SGRegressor
 from sksg.jit import Kernel
 
-CAP, CAP_WHEN_SLOW = 30, 6  # The second applies where sksg takes over a quarter of a second.
+CAP, SECONDS, LEAST_CAP = 20, 5.0, 2.5  # The cap falls, to the least, where it would exceed these seconds.
 Data = tuple[Any, np.ndarray]
 
 
@@ -206,7 +206,7 @@ def compare(task: Task, X: Any, y: np.ndarray, standardize: bool) -> tuple[float
     def gap(peer: Any) -> float:
         return objective(task, Z, target, peer.coef_, peer.intercept_) / exact - 1
 
-    best, fastest = (CAP if ours < 0.25 else CAP_WHEN_SLOW) * ours, ""
+    best, fastest = max(min(CAP * ours, SECONDS), LEAST_CAP * ours), ""
     for name, build in peers(task, X.shape, len(model.intercept_), sparse.issparse(X)).items():
         if name == "skglm":  # It compiles in every process.
             build(1e-2).fit(Z[:: len(y) // 200, :20], target[:: len(y) // 200])
@@ -218,7 +218,7 @@ def compare(task: Task, X: Any, y: np.ndarray, standardize: bool) -> tuple[float
 
 
 def cell(ours: float, gap: float, peer: str, best: float) -> str:
-    ratio = f"{peer} | {best / ours:.1f}" if peer else f"none | >{best / ours:.0f}"
+    ratio = f"{peer} | {best / ours:.1f}" if peer else f"none | >{best / ours:.1f}"
     return f"{1e3 * ours:.{1 if ours < 0.1 else 0}f} | {max(gap, 0):.0e} | {ratio}"
 
 

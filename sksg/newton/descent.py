@@ -36,6 +36,7 @@ class Descent:
         if not problem.loss.smooth:
             curvature.smoothing = state.setdefault("smoothing", curvature.target_size / 2)
         self._l1, self._n_rows, self._going_well = problem.l1, problem.n_rows, not self._small
+        self._surprised = False
         self._affordable = max(12 * curvature.cost(), 2e-3)
         self._model: Direct | Iterative | WorkingSet | None = None
         self._detail, self._fresh, self._due, self._built_at, self._fall = (
@@ -113,7 +114,7 @@ class Descent:
         # With kinks, most of the allowance goes to the smoothing.
         allowed = self._allowance(self._value(here)) / (10 if self._curvature.smoothing else 1)
         proposal = self._model.propose(
-            here, Aim(self._l1, self._state["accuracy"], allowed, self._going_well)
+            here, Aim(self._l1, self._state["accuracy"], allowed, self._going_well, self._surprised)
         )
         self._curvature.centre(proposal.move, weights_too=not problem.l1)
         # Slow inner solves show that more of the Hessian would pay.
@@ -158,6 +159,7 @@ class Descent:
         cheap = self._detail is Detail.MATRIX and (renewal < 1.1 or self._small)
         found = search(curvature, here, proposal.move, self._l1, problem.l2, extend=not self._l1)
         step = found[0] if found else 0.0
+        self._surprised = not 0.01 < step < 8
         if self._fresh:
             least = 1e-2 if problem.loss.analytic else 1e-7
             factor = 0.2 if step > 0.7 or not found else 1 if step > 0.3 else 5

@@ -1,7 +1,6 @@
 """Quadratic models of the objective. Each proposes a step and says how far off the optimum is."""
 
 import math
-from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
@@ -33,16 +32,28 @@ class Aim(NamedTuple):
     """A gap that is small enough."""
     going_well: bool
     """Whether each step has been promising much less than the one before."""
+    surprised: bool
+    """Whether the last line search went far from the model's step."""
 
 
 class Direct:
     """The whole Hessian as a matrix, which BFGS updates keep current between refreshes."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
-        self._curvature, self._matrix, self._blind = curvature, curvature.matrix(), False
-        self._penalised = np.ones((curvature.n_outputs, len(curvature.shift) + 1))
-        self._penalised[:, -1] = 0
-        self._matrix.ravel()[:: len(self._matrix) + 1] += problem.l2 * self._penalised.ravel()
+        self._problem, self._curvature, self._matrix, self._blind = (
+            problem,
+            curvature,
+            curvature.matrix(),
+            False,
+        )
+        outputs, size = curvature.n_outputs, len(curvature.shift) + 1
+        self._penalised = np.tile(np.arange(size) < size - 1, outputs) * 1.0
+        self._matrix.ravel()[:: len(self._matrix) + 1] += problem.l2 * self._penalised
+        if curvature.coupled:
+            # No step goes along what all outputs have in common, so that need not look flat.
+            common = np.einsum("kjlj->klj", self._matrix.reshape(outputs, size, outputs, size))
+            common = common[:, :, -1 if problem.l1 else 0 :]
+            common += np.einsum("kkj->j", common) / outputs**2
 
     def learn(self, move: Array, change: Array) -> None:
         move, change = self._curvature.shifted(move).ravel(), self._curvature.shifted_gradient(change).ravel()
@@ -54,70 +65,66 @@ class Direct:
 
     def propose(self, here: Site, aim: Aim) -> Proposal:
         curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
+        inverse, support = None, np.arange(len(gradient))
         if aim.l1:
-            start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised.ravel()
-            quadratic, effort = (
-                lasso.MatrixQuadratic(self._matrix),
-                lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
-            )
-
-            def true_fall(move: Array) -> float:
-                change = ProductQuadratic(curvature, np.arange(len(move)), quadratic.diagonal).product(move)
-                return float(l1 @ (np.abs(start) - np.abs(start + move)) - move @ (gradient + change / 2))
-
-            fall = 0.0
-            if aim.going_well:
-                rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
-                end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, rough)
-            if fall <= aim.allowed:
-                end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
-            move = end - start
-            if fall <= aim.allowed or not aim.going_well:
-                signs = np.where(start != 0, np.sign(start), -np.sign(gradient))
-                support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
-                inverse = Inverse(self._matrix[np.ix_(support, support)])
-                move, fall = self._refined(
-                    move, fall, inverse, support, gradient + l1 * signs, aim, true_fall
-                )
+            start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised
+            move, fall, solved = self._lasso(start, gradient, l1, aim)
+            support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
+            gradient += l1 * np.where(start != 0, np.sign(start), -np.sign(gradient))
         else:
             inverse = Inverse(self._matrix)
             move, solved = -inverse(gradient), True
             fall = -float(gradient @ move) / 2
-            move, fall = self._refined(move, fall, inverse, np.arange(len(move)), gradient, aim)
+        move = curvature.unshifted(move)
+        if (fall <= aim.allowed or aim.surprised) and not curvature.smoothing:
+            inverse = inverse or Inverse(self._matrix[np.ix_(support, support)])
+            if inverse.is_blind() and (other := self._refined(inverse, support, gradient, aim)) is not None:
+                gain = self._true_fall(here, other, aim.l1)
+                self._blind = gain > 2 * max(self._true_fall(here, move, aim.l1), 0) + aim.allowed / 8
+                move, fall = (other, gain) if self._blind else (move, fall)
         # On an exponential tail the gap is twice the model's fall, and a sampled Hessian may double that.
-        return Proposal(curvature.unshifted(move), fall, 4 * fall if solved else math.inf)
+        return Proposal(move, fall, 4 * fall if solved else math.inf)
 
-    def _refined(
-        self,
-        move: Array,
-        fall: float,
-        inverse: Inverse,
-        places: Array,
-        slope: Array,
-        aim: Aim,
-        true_fall: Callable[[Array], float] | None = None,
-    ) -> tuple[Array, float]:
-        """Return a better move and fall, if the matrix is blind to one, as between two close timestamps.
-
-        Squaring the rows loses half their digits, and Hessian products keep them. Under L1,
-        `slope` holds only while no sign changes, so `true_fall` judges both moves.
-        """
-        self._blind = not self._curvature.smoothing and inverse.is_blind()
-        if not self._blind:
-            return move, fall
-        diagonal = self._matrix.diagonal()[places]
-        quadratic = ProductQuadratic(self._curvature, places, diagonal)
-        steps = conjugate_gradients(
-            lambda v: quadratic.product(v) + _FLATTEST * diagonal * v, inverse, slope[places]
+    def _lasso(self, start: Array, gradient: Array, l1: Array, aim: Aim) -> tuple[Array, float, bool]:
+        quadratic, effort = (
+            lasso.MatrixQuadratic(self._matrix),
+            lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
         )
-        for step, _, square, gain in islice(steps, 30):  # noqa: B007
+        fall = 0.0
+        if aim.going_well:
+            rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
+            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, rough)
+        if fall <= aim.allowed:
+            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
+        return end - start, fall, solved
+
+    def _refined(self, inverse: Inverse, support: Array, slope: Array, aim: Aim) -> Array | None:
+        """Look for a move that the matrix is blind to, as between two close timestamps.
+
+        Squaring the rows loses half their digits, and Hessian products keep them.
+        """
+        diagonal, move = self._matrix.diagonal()[support], np.zeros(len(slope))
+        quadratic = ProductQuadratic(self._curvature, support, diagonal)
+        steps = conjugate_gradients(
+            lambda v: quadratic.product(v) + _FLATTEST * diagonal * v, inverse, slope[support]
+        )
+        for step, _, square, gain in islice(steps, 30):
+            move[support] = step
             if square * inverse.jitter <= _FLATTEST * max(aim.allowed, gain / 100):
                 break
-        other, rival = np.zeros_like(move), fall
-        other[places] = step
-        if true_fall:
-            gain, rival = true_fall(other), true_fall(move)
-        return (other, gain) if gain > 2 * max(rival, 0) + aim.allowed / 8 else (move, fall)
+        return self._curvature.unshifted(move) if gain > aim.allowed / 8 else None
+
+    def _true_fall(self, here: Site, move: Array, l1: float) -> float:
+        """Try the move, and half of it in case the objective bends more than its model."""
+        problem, curvature = self._problem, self._curvature
+        there, w = curvature.at(here.x + move), here.x[: problem.n_penalised]
+
+        def value(t: float, loss: float) -> float:
+            x = here.x + t * move
+            return loss + problem.penalty(x) + (l1 - problem.l1) * float(np.abs(x[: len(w)]).sum())
+
+        half = curvature.along(here, there, 0.5)[0]
+        return value(0, here.loss) - min(value(1, there.loss), value(0.5, half))
 
     def _on_support(self, support: Array, slope: Array) -> Array:
         return -Inverse(self._matrix[np.ix_(support, support)])(slope)

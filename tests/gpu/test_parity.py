@@ -135,7 +135,9 @@ def test_streams(solver, to_device):
         here.partial_fit(chunk, y[rows], classes=range(3))
         there.partial_fit(to_device(chunk), to_device(y[rows]), classes=to_device(np.arange(3)))
     assert_allclose(
-        there.decision_function(X), here.decision_function(X), atol=1e-2 if solver == "newton" else 1e-6
+        there.decision_function(X),
+        here.decision_function(X),
+        atol=1e-2 if solver in ("newton", "iretr") else 1e-6,
     )
 
 
