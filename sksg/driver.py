@@ -43,7 +43,7 @@ class Driver:
         self._judge = Judge(self.problem, self.solver, self.run, self.control, self._recorder)
         self._best = math.inf, self._start
         if self.control.early_stopping and self.validation and self._start.any():
-            self._best = self.validation.mean_loss(self.run.model()), self.run.model().copy()
+            self._best = self._validation_loss(self.run.model()), self.run.model().copy()
         # Overflow is detected from the objective and reported with its cause.
         with np.errstate(all="ignore"):
             return self._loop()
@@ -67,7 +67,9 @@ class Driver:
         if control.early_stopping and self._best[0] < math.inf:
             run.x[:], run.average = self._best[1], None
         converged = verdict is Verdict.CONVERGED
-        if not converged and not self._ended_worse(objective):
+        if converged and not self.problem.is_linear:  # A network's plateau may be anywhere.
+            converged = not self._ended_worse(objective)
+        elif not converged and not self._ended_worse(objective):
             converged = self._judge.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
         return Outcome(run.model(), n_iter, converged, self._judge.optimality, self._recorder.history())
 
@@ -156,11 +158,16 @@ class Driver:
                 if self.control.exact_history:
                     objective = self.problem.value(model)
                 if self.validation:
-                    fields["validation_loss"] = self.validation.mean_loss(model)
+                    fields["validation_loss"] = self._validation_loss(model)
                 if self.control.early_stopping and (watched := fields["validation_loss"]) < self._best[0]:
                     self._best = watched, model.copy()
         self._recorder.add(objective, **fields)
         return watched
+
+    def _validation_loss(self, x: Array) -> float:
+        """One set may be dense and the other sparse, which order their parameters differently."""
+        assert self.validation
+        return self.validation.mean_loss(self.validation.from_portable(self.problem.to_portable(x)))
 
     def _adjust_step(self, watched: float) -> None:
         run = self.run

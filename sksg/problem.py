@@ -1,9 +1,10 @@
 """The one interface between solvers and backends."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from sksg.formulas.losses import Loss
 from sksg.sampling import Sampler
 
 Array = np.ndarray
+
+_STEPS_PER_LOOK, _MOST_PATIENCE = 200, 20
 
 
 class Update(NamedTuple):
@@ -157,12 +160,16 @@ class Problem(ABC):
     arrays, wherever the data is.
     """
 
+    is_linear: ClassVar[bool] = True
+    """Only a linear model offers `curvature`, and so has an optimum that can be verified."""
+
     n_rows: int
     n_parameters: int
     n_penalised: int
     loss: Loss
     l1: float
     l2: float
+    dtype: type = np.float64
     evaluations: int = field(default=0, init=False)
     """Single-row evaluations so far, of a loss, a gradient or both."""
 
@@ -194,13 +201,24 @@ class Problem(ABC):
         """Return the fewest rows that are worth a step."""
         return 1
 
+    def patience(self, sample_size: int) -> int:
+        """Return how many epochs, at this many rows a step, count as one towards a plateau.
+
+        A network may need hundreds of steps to get anywhere, which on few rows is many epochs.
+        """
+        return 1 if self.is_linear else min(math.ceil(_STEPS_PER_LOOK * sample_size / self.n_rows), _MOST_PATIENCE)
+
     def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
         """Return `Sampler.laps`, in a form that is meant only for a sweeper."""
         return sampler.laps(rows, count)
 
     def zeros(self) -> Array:
         """Return a parameter vector of zeros."""
-        return np.zeros(self.n_parameters)
+        return np.zeros(self.n_parameters, self.dtype)
+
+    def start(self, seed: int) -> Array:
+        """Return where training starts."""
+        return self.zeros()
 
     @abstractmethod
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
@@ -218,9 +236,9 @@ class Problem(ABC):
     def hessian(self, x: Array, rows: Array | None = None) -> Callable[[Array], Array]:
         """Return the function that multiplies a vector by the Hessian at `x`, L2 included."""
 
-    @abstractmethod
     def curvature(self) -> Curvature:
         """Return the view that Newton's method works through."""
+        raise NotImplementedError
 
     @abstractmethod
     def baseline(self) -> float:

@@ -96,15 +96,23 @@ class Scaler:
     def to_user(self, x: Array, n_outputs: int) -> tuple[Array, Array]:
         """Return fresh coefficients, one row per output, and intercepts in the units of the data."""
         coef, intercept = x[:-n_outputs].reshape(-1, n_outputs).T, x[-n_outputs:].copy()
-        coef = coef * self.features.factor if self.features else coef.copy("K")
+        coef = coef.copy("K")
+        self.unscale(coef, intercept)
+        return coef, intercept
+
+    def unscale(self, coef: Array, intercept: Array) -> None:
+        """Turn such coefficients and intercepts from standard units to those of the data, in place."""
         if self.features:
+            coef *= self.features.factor
             intercept -= coef @ self.features.centre
         if self.target and self.log_link:
             intercept -= np.log(self.target.factor)
         elif self.target:
             coef /= self.target.factor[:, None]
-            intercept = intercept / self.target.factor + self.target.centre
-        return coef, intercept
+            intercept[:] = intercept / self.target.factor + self.target.centre
+
+    def same_units(self, other: "Scaler") -> bool:
+        return _same(self.features, other.features) and _same(self.target, other.target)
 
     def from_user(self, coef: Array, intercept: Array) -> Array:
         """Undo `to_user`."""
@@ -125,7 +133,7 @@ class Scaler:
         What was learnt on its narrow range would be magnified on the wide one, so its weight at most
         doubles.
         """
-        if _same(self.features, old.features) and _same(self.target, old.target):
+        if self.same_units(old):
             return x
         coef, intercept = old.to_user(x, n_outputs)
         if streaming and self.feature_moments and old.feature_moments and old.features:

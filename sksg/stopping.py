@@ -75,12 +75,16 @@ class Judge:
         if self.run.tol is None:
             return None
         allowed = self.run.allowance(watched)
-        level = self._plateau.note(watched, allowed) >= control.n_iter_no_change
+        patience = control.n_iter_no_change * self.problem.patience(epoch.sample_size)
+        level = self._plateau.note(watched, allowed) >= patience
         if not self._seeks_optimum:
             # A schedule that answers plateaus gets a few tries first.
             patient = pace.schedule.can_lower_noise(pace.memory)
-            ended = self._plateau.length >= 3 * control.n_iter_no_change if patient else level
-            return Verdict.STALLED if ended else None
+            brisk = self.run.schedule_is_default and not self.problem.is_linear
+            if not (self._plateau.length >= 3 * patience if patient and not brisk else level):
+                return None
+            settled = self.problem.loss.has_optimum and not control.early_stopping
+            return Verdict.CONVERGED if settled else Verdict.STALLED
         self._certified = epoch.gap is not None and math.isfinite(epoch.gap)
         if epoch.gap is not None:
             # A gap as large as the objective is the bound that always holds, and says nothing.
@@ -118,7 +122,7 @@ class Judge:
 
     @property
     def _seeks_optimum(self) -> bool:
-        return self.problem.loss.has_optimum and not self.control.early_stopping
+        return self.problem.is_linear and self.problem.loss.has_optimum and not self.control.early_stopping
 
     def _is_optimal(self) -> bool:
         with self.recorder.off_the_books(timed=True):

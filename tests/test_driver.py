@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
@@ -93,3 +94,9 @@ def test_a_chunk_that_ends_worse_warns():
     X, y = make("regression", n=200)
     with pytest.warns(ConvergenceWarning, match="eta0"):
         SGRegressor(eta0=0.27, random_state=0).partial_fit(X, y)
+
+
+def test_the_validation_set_may_have_another_layout():
+    X, y = make("multiclass", density=0.5)
+    model = SGClassifier().fit(X, y, X_val=sparse.csr_array(X), y_val=y)
+    assert model.history_["validation_loss"][-1] == pytest.approx(log_loss(y, model.predict_proba(X)))

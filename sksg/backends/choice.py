@@ -1,14 +1,14 @@
 """Which backend a call uses. CuPy is imported only once it is asked for."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
 from sksg.backends.cpu import scans
 from sksg.backends.cpu.device import CPU
 from sksg.backends.cpu.linear import CpuLinear
-from sksg.backends.cpu.threads import serial_blas
+from sksg.backends.cpu.network import CpuNetwork
 from sksg.backends.data import Device
 from sksg.backends.sampled import Objective
 from sksg.problem import Problem
@@ -17,16 +17,18 @@ from sksg.sample import Sample
 
 class Backend(NamedTuple):
     device: Device
-    working_on: Callable[[Any], AbstractContextManager[None]]
+    working_on: Callable[[Any], AbstractContextManager[Any]]
     """The context of all work on an input."""
     adopt: Callable[[Any], Any]
     """Turns a checked matrix into the backend's own."""
     linear: Callable[[Sample, Objective], Problem]
+    network: Callable[..., Problem]
+    """Also takes the architecture and the precision."""
     scores: Callable[..., Any]
     """Takes a matrix, coefficients, intercepts and `n_jobs`."""
 
 
-NUMPY = Backend(CPU, lambda X: serial_blas(), lambda X: X, CpuLinear, scans.scores)
+NUMPY = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scans.scores)
 
 
 def on_gpu(values: Any) -> bool:
@@ -47,10 +49,17 @@ def choose(name: str, X: Any) -> Backend:
 @cache
 def _cupy() -> Backend:
     try:
-        from sksg.backends.cuda import device, linear, matrix, reader
+        from sksg.backends.cuda import device, linear, matrix, network, reader
     except ImportError as error:
         raise ImportError(
             f"backend='cupy' needs CuPy ({error}). Run `pip install sksg[cuda12]` or `sksg[cuda13]`, "
             "or set backend='numpy'."
         ) from error
-    return Backend(device.CUDA, device.working_on, matrix.as_matrix, linear.CudaLinear, reader.scores)
+    return Backend(
+        device.CUDA,
+        device.working_on,
+        matrix.as_matrix,
+        linear.CudaLinear,
+        network.CudaNetwork,
+        reader.scores,
+    )

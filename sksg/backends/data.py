@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from sksg.problem import Array
-from sksg.scaling import Moments
+from sksg.problem import Array, Update
+from sksg.scaling import Moments, Units
 
 
 class Shape(NamedTuple):
@@ -84,6 +84,50 @@ class Losses(Protocol):
         """Return a line of bends per row, times `share`. `Curvature.measure` tells the rest."""
 
 
+class LayerKernels(Protocol):
+    """What a network needs besides matrix products. Matrices have a line per row in `rows`."""
+
+    def gather(self, rows: Array, out: Array) -> None:
+        """Write dense rows in standard units."""
+
+    def sparse_product(self, rows: Array, weights: Array, out: Array) -> None:
+        """Multiply sparse rows, scaled but not centred, by `weights`."""
+
+    def sparse_add(self, rows: Array, slopes: Array, out: Array) -> None:
+        """Add their transpose times `slopes`."""
+
+    def activate(self, kind: int, values: Array, biases: Array) -> None:
+        """Add the biases and apply the activation, in place."""
+
+    def pull_back(self, kind: int, values: Array, slopes: Array, sums: Array) -> None:
+        """Multiply `slopes` by the activation's derivative, and set `sums` to their sums."""
+
+    def to_slopes(
+        self,
+        data: Data,
+        rows: Array,
+        scores: Array,
+        biases: Array,
+        boosts: Array,
+        share: float,
+        loss: Array,
+        sums: Array,
+    ) -> None:
+        """Overwrite `scores` with slopes and add losses to `loss[0]`, times `share` and any `boosts`."""
+
+    def stepper(
+        self,
+        update: Update,
+        x: Array,
+        a: Array | None,
+        b: Array | None,
+        n_penalised: int,
+        l1: float,
+        l2: float,
+    ) -> Callable[[Array, float, int, float], None]:
+        """Return the update of all parameters, a function of loss gradient, step size, `t` and `travel`."""
+
+
 class Device(NamedTuple):
     """Where the rows are, and what any model needs there."""
 
@@ -96,3 +140,5 @@ class Device(NamedTuple):
     """Takes the number of outputs."""
     column_moments: Callable[..., Moments]
     """Takes a matrix, and NumPy arrays (or None) of the weights and of the rows to use."""
+    layer_kernels: Callable[[Any, Units | None, int], LayerKernels]
+    """Takes a matrix, its units, and the number of outputs."""

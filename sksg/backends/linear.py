@@ -27,7 +27,7 @@ class LinearProblem(MatrixProblem):
         return self._evaluate(self.data, x, rows)[:2]
 
     def loss_gradient_and_variance(self, x: Array, rows: Array | None) -> tuple[float, Array, float]:
-        loss, gradient, mean_square = self._evaluate(self.data, x, rows, norms=self._norms)
+        loss, gradient, mean_square = self._evaluate(self.data, x, rows, norms=self.norms)
         count = self.n_rows if rows is None else len(rows)
         return loss, gradient, max(0.0, mean_square - gradient @ gradient) * count / max(1, count - 1)
 
@@ -122,9 +122,10 @@ class LinearProblem(MatrixProblem):
         raise NotImplementedError
 
     @cached_property
-    def _norms(self) -> Array:
+    def norms(self) -> Array:
+        """Those norms, on the device."""
         return self._measure_norms()
 
     @cached_property
     def _squared_norms(self) -> Array:
-        return self.device.get(self._norms)
+        return self.device.get(self.norms)

@@ -90,8 +90,10 @@ class MatrixProblem(Problem):
 
     def _check_vectors(self, *vectors: Array | None) -> None:
         for vector in vectors:
-            if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != np.float64):
-                raise ValueError(f"A parameter vector must hold {self.n_parameters} float64 numbers.")
+            if vector is not None and (vector.shape != (self.n_parameters,) or vector.dtype != self.dtype):
+                raise ValueError(
+                    f"A parameter vector must hold {self.n_parameters} {np.dtype(self.dtype)} numbers."
+                )
 
     def physical(self, rows: Array | None) -> Array:
         """Return the places in X of rows of the sample."""

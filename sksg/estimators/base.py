@@ -9,14 +9,17 @@ from sklearn.base import is_regressor
 from sklearn.model_selection import train_test_split
 
 from sksg.backends.choice import NUMPY, Backend, choose, on_host
+from sksg.backends.network.layers import Architecture
 from sksg.estimators import saving
-from sksg.estimators.inputs import as_features, as_floats, as_weights
+from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, dense, same_model
+from sksg.estimators.inputs import as_features, as_weights
 from sksg.estimators.live import Live
-from sksg.estimators.model import LinearModel, dense
+from sksg.estimators.model import FittedModel
 from sksg.estimators.parameters import Method, resolve
 from sksg.estimators.progress import Progress
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, progress_of, settings_of
 from sksg.estimators.training import Training, first_seed
+from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
 from sksg.history import History, continued
 from sksg.problem import Array
@@ -27,7 +30,7 @@ from sksg.solvers import ScaleFree
 _BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
 
 
-class BaseSG(LinearModel):
+class BaseSG(FittedModel):
     """Base of `SGClassifier` and `SGRegressor`. Subclasses say what targets and outputs mean."""
 
     _losses: ClassVar[tuple[str, ...]]
@@ -62,7 +65,7 @@ class BaseSG(LinearModel):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,), or (n_samples, n_targets) for regression
         coef_init, intercept_init : array-like, default=None
-            Where to start, shaped like `coef_` and `intercept_` and in their units.
+            Where to start, like `coef_` and `intercept_` (or `coefs_` and `intercepts_`).
         sample_weight : array-like of shape (n_samples,), default=None
             Only their ratios matter. A row of weight 0 is left out.
         X_val, y_val, sample_weight_val : default=None
@@ -111,8 +114,9 @@ class BaseSG(LinearModel):
             )
         targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
         sample = _sample(matrix, targets, sample_weight, "")
+        form = self._form(method, X, matrix, n_outputs, resuming)
         if streaming and isinstance(method.solver, ScaleFree):
-            return self._train_live(draft, method, sample, n_outputs, resuming)
+            return self._train_live(draft, method, sample, form, resuming)
         draft._settle()
         earlier = draft._progress if resuming else None
         totals = draft._class_totals(sample, earlier if streaming else None)
@@ -133,15 +137,11 @@ class BaseSG(LinearModel):
         if self.early_stopping and not held_out:
             sample, held_out = self._split(sample, seed)
 
-        shape = n_outputs, matrix.shape[1]
-        start = draft._start(shape, resuming, *initial)
-        training = Training(
-            self, backend, method, n_outputs, is_regressor(self), streaming, earlier, start, seed
-        )
+        start = draft._start(form, resuming, initial)
+        training = Training(self, backend, method, form, is_regressor(self), streaming, earlier, start, seed)
         progress, outcome, eta0 = training.run(sample, held_out)
 
-        coef, draft.intercept_ = progress.scaler.to_user(progress.model, n_outputs)
-        draft.coef_ = draft._shaped(coef)
+        draft._hold(form.to_user(progress.scaler, progress.model))
         draft._progress = replace(progress, class_totals=totals)
         draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, self.loss
         draft.n_iter_, draft.converged_, draft.optimality_ = (
@@ -159,11 +159,9 @@ class BaseSG(LinearModel):
     def _features(self, backend: Backend, X: Any, **checks: Any) -> Any:
         return backend.adopt(as_features(self, on_host(X) if backend is NUMPY else X, **checks))
 
-    def _train_live(
-        self, draft: Self, method: Method, sample: Sample, n_outputs: int, resuming: bool
-    ) -> Self:
+    def _train_live(self, draft: Self, method: Method, sample: Sample, form: Form, resuming: bool) -> Self:
         """The course of a call to a `scale_free` stream that needed the full checks."""
-        settings = settings_of(draft, method, n_outputs)
+        settings = settings_of(draft, method, form.n_outputs)
         chunk, by_class = chunk_of(sample, settings), settings.class_weights
         weights = np.ones(len(sample.targets)) if sample.weights is None else sample.weights
         if not (weights if by_class is None else weights * by_class[sample.class_numbers]).any():
@@ -176,9 +174,8 @@ class BaseSG(LinearModel):
             live.stream.configure(settings)
         else:
             draft._settle()
-            earlier, shape = draft._progress if resuming else None, (n_outputs, sample.X.shape[1])
-            start = draft._start(shape, resuming, None, None, always=True)
-            stream = new_stream(sample.X, n_outputs, settings, start, earlier)
+            earlier, start = draft._progress if resuming else None, draft._start(form, resuming, always=True)
+            stream = new_stream(sample.X, form.n_outputs, settings, start, earlier)
             sampler = (
                 Sampler(earlier.seed, earlier.draws) if earlier else Sampler(first_seed(self.random_state))
             )
@@ -242,33 +239,41 @@ class BaseSG(LinearModel):
             ) from error
         return replace(sample, members=np.sort(parts[0])), replace(sample, members=np.sort(parts[1]))
 
+    def _form(self, method: Method, X: Any, matrix: Any, n_outputs: int, resuming: bool) -> Form:
+        form: Form = LinearForm(n_outputs, matrix.shape[1])
+        if method.hidden:
+            # Narrow integers are held as float32, yet must give what float64 gives.
+            single = matrix.dtype == np.float32 and getattr(getattr(X, "dtype", None), "kind", "f") == "f"
+            shape = Architecture((matrix.shape[1], *method.hidden, n_outputs), ACTIVATIONS[self.activation])
+            form = NetworkForm(shape, np.float32 if single else np.float64)
+        if resuming and (self._is_network != bool(method.hidden) or self._activation != self.activation):
+            raise ValueError(
+                "hidden_layer_sizes or activation has changed, so the model cannot go on. Call fit without "
+                "warm_start, or start from a clone."
+            )
+        return form
+
     def _start(
-        self,
-        shape: tuple[int, int],
-        resuming: bool,
-        coef_init: Any,
-        intercept_init: Any,
-        always: bool = False,
-    ) -> tuple[Array, Array] | None:
-        """Return the starting model. None means zero or, unless `always`, where training left off."""
-        if (self.warm_start or always) and not resuming and coef_init is None:
-            coef_init = getattr(self, "coef_", None)
-        if coef_init is None and intercept_init is None and not resuming:
-            return None
-        coef, intercept = (self.coef_, self.intercept_) if resuming else (np.zeros(shape), np.zeros(shape[0]))
-        start = (
-            _block(coef, shape, "coef_") if coef_init is None else _block(coef_init, shape, "coef_init"),
-            _block(intercept, shape[:1], "intercept_")
-            if intercept_init is None
-            else _block(intercept_init, shape[:1], "intercept_init"),
+        self, form: Form, resuming: bool, initial: Model = (None, None), always: bool = False
+    ) -> Model | None:
+        """Return the starting model. None means the default or, unless `always`, where training left off."""
+        held = [getattr(self, name, None) for name in form.attributes]
+        if not resuming:
+            held = [held[0] if self.warm_start or always else None, None]
+        names = tuple(
+            own if given is None else name
+            for own, name, given in zip(
+                form.attributes, ("coef_init", "intercept_init"), initial, strict=True
+            )
         )
-        if not self.fit_intercept and start[1].any():
-            return start[0], np.zeros(shape[0])
-        if resuming and not always and (progress := self._progress):
-            left_off = progress.scaler.to_user(progress.model, shape[0])
-            if all(np.allclose(*pair, rtol=1e-14, atol=0) for pair in zip(start, left_off, strict=True)):
-                return None
-        return start
+        start = [own if given is None else given for own, given in zip(held, initial, strict=True)]
+        if start[0] is None and start[1] is None:
+            return None
+        model = form.checked((start[0], start[1]), (names[0], names[1]), self.fit_intercept)
+        progress = self._progress if resuming and not always else None
+        return (
+            None if progress and same_model(model, form.to_user(progress.scaler, progress.model)) else model
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return saving.to_state(self.__dict__)
@@ -284,11 +289,3 @@ def _sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
             f"y{suffix} has {len(targets)}."
         )
     return Sample(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}"))
-
-
-def _block(values: Any, shape: tuple[int, ...], name: str) -> Array:
-    """Return `values` in this shape, which it may lack only by axes of length 1."""
-    block = as_floats(np.atleast_1d(dense(on_host(values))), name)
-    if block.squeeze().shape != tuple(length for length in shape if length != 1):
-        raise ValueError(f"{name} has shape {block.shape}, which does not match the data: expected {shape}.")
-    return block.reshape(shape)

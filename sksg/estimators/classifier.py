@@ -12,7 +12,7 @@ from sksg.backends.choice import choose, on_host
 from sksg.backends.cpu import scans
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
-from sksg.estimators.model import dense
+from sksg.estimators.forms import LinearForm, NetworkForm, dense
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
 from sksg.problem import Array
@@ -139,7 +139,9 @@ class SGClassifier(ClassifierMixin, BaseSG):
                 f"classes={classes} is not the same as in the earlier calls, {old}, nor a larger set."
             )
         self._settle()
-        coef, intercept, earlier = np.atleast_2d(dense(self.coef_)), np.ravel(self.intercept_), self._progress
+        network, earlier = self._is_network, self._progress
+        coef = np.transpose(self.coefs_[-1]) if network else np.atleast_2d(dense(self.coef_))
+        intercept = np.ravel(self.intercepts_[-1] if network else self.intercept_)
         softmax, places = self._loss == "log_loss", labels.encode(old, classes, "classes")
         if len(old) == 2:
             signs = np.array([-1, 1]) / (2 if softmax else 1)
@@ -151,12 +153,18 @@ class SGClassifier(ClassifierMixin, BaseSG):
             return grown
 
         # Under softmax the mean of the scores is never above the largest.
-        self.coef_ = spread(coef, coef.mean(axis=0) if softmax else 0)
-        self.intercept_ = spread(intercept, intercept.mean() - 3 if softmax else -1)
+        coef = spread(coef, coef.mean(axis=0) if softmax else 0)
+        intercept = spread(intercept, intercept.mean() - 3 if softmax else -1)
+        model = (
+            ([*self.coefs_[:-1], coef.T], [*self.intercepts_[:-1], intercept])
+            if network
+            else (coef, intercept)
+        )
+        self._hold(model)
         if earlier:
             totals = None if earlier.class_totals is None else spread(earlier.class_totals, 0)
             experience = spread(np.broadcast_to(earlier.experience, len(old)), 0)
-            x = earlier.scaler.from_user(self.coef_, self.intercept_)
+            x = (NetworkForm if network else LinearForm).from_user(earlier.scaler, model)
             self._progress = replace(
                 earlier,
                 x=x,

@@ -19,10 +19,14 @@ fit_intercept : bool, default=True
 standardize : bool, default=True
     Train in standard units, so that the units of the data do not matter. X is not copied, and
     `coef_` and predictions are in the units of the data.
+hidden_layer_sizes : tuple of int, default=()
+    The units of each hidden layer of a multilayer perceptron. An empty tuple makes a linear model.
+activation : {"relu", "tanh", "logistic"}, default="relu"
+    The hidden layers' activation function.
 solver : str or Solver, default="auto"
     A name from `sksg.solvers.available()`, or an object from `sksg.solvers`. "auto" finds the
     optimum with "newton" or "sdca", and streams with "scale_free". It runs "sgd" if a step,
-    schedule, batch size or averaging is set.
+    schedule, batch size or averaging is set, and always "adam" for a network.
 learning_rate : str, float or Schedule, default="auto"
     "constant", "invscaling", "optimal", "exponential", "adaptive", "bold_driver", "annealed",
     "armijo", "exact", an object from `sksg.schedules`, or a constant step. With a given `eta0`,
@@ -41,7 +45,8 @@ max_iter : int, default=1000
     The most epochs that `fit` runs.
 tol : float, "auto" or None, default="auto"
     How far above the optimum the objective may end, relative to it. "auto" is 1e-6, or 1e-3 for
-    noisy solvers and for losses with a kink. None runs all `max_iter` epochs.
+    noisy solvers and for losses with a kink. For a network it is the relative fall that ends a
+    plateau. None runs all `max_iter` epochs.
 n_iter_no_change : int, default=5
     The epochs without a fall of `tol` that make a plateau.
 early_stopping : bool, default=False
@@ -61,12 +66,16 @@ verbose : int, default=0
     Print a line per epoch."""
 
 _ATTRIBUTES = """\
+coefs_, intercepts_ : lists of ndarray
+    A network's, in place of those two: per layer, (n_inputs, n_units) and (n_units,).
+activation_ : str
+    The activation that a network was trained with.
 solver_ : Solver
     The solver that ran.
 eta0_ : float
     The first step that it used.
 converged_ : bool
-    Whether the objective was found to be within `tol` of the optimum.
+    Whether the objective was found to be within `tol` of the optimum; for a network, to have levelled off.
 optimality_ : float
     The last measure of the relative gap to the optimum, or NaN if none was taken.
 history_ : dict of arrays
@@ -81,7 +90,7 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
     Only if X had string column names."""
 
 CLASSIFIER = f"""\
-A linear classifier trained by a stochastic-gradient method.
+A linear classifier or a neural network, trained by a stochastic-gradient method.
 
 {_OBJECTIVE}
 
@@ -110,7 +119,7 @@ array([1])
 """
 
 REGRESSOR = f"""\
-A linear regressor trained by a stochastic-gradient method.
+A linear regressor or a neural network, trained by a stochastic-gradient method.
 
 {_OBJECTIVE}
 

@@ -1,6 +1,5 @@
-"""A fitted linear model: its coefficients, and the scores that they give."""
+"""A fitted model: its coefficients, and the scores that they give."""
 
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,17 +7,30 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.choice import NUMPY, choose
+from sksg.backends.choice import choose
 from sksg.backends.cpu import scans
+from sksg.backends.network import passes
+from sksg.backends.network.layers import Architecture, Layers
+from sksg.estimators.forms import Model, dense
 from sksg.estimators.inputs import as_features, plain_matrix
 from sksg.estimators.live import Live
 from sksg.estimators.parameters import Parameters
+from sksg.formulas.activations import ACTIVATIONS
 from sksg.problem import Array
 
+_OVERFLOW = "The scores overflow: X or the coefficients are too large, or the latter not finite."
 
-class LinearModel(Parameters, BaseEstimator):
-    """The part of an estimator that reads `coef_` and `intercept_`, however they were set."""
+
+def _is_linear(estimator: "FittedModel") -> bool:
+    return not estimator._is_network and (
+        estimator.__sklearn_is_fitted__() or not np.size(estimator.hidden_layer_sizes)
+    )
+
+
+class FittedModel(Parameters, BaseEstimator):
+    """The part of an estimator that reads its coefficients, however they were set."""
 
     _trained_loss: str | None = None
     _live: Live | None = None
@@ -51,13 +63,32 @@ class LinearModel(Parameters, BaseEstimator):
         """The loss that gives the scores their meaning. `set_params` alone does not change it."""
         return self._trained_loss or self.loss
 
+    @property
+    def _is_network(self) -> bool:
+        return "coefs_" in self.__dict__
+
+    @property
+    def _activation(self) -> str:
+        return self.__dict__.get("activation_", self.activation)
+
+    def _hold(self, model: Model) -> None:
+        """Make this the model, in place of one of either form."""
+        for name in ("coef_", "intercept_", "coefs_", "intercepts_", "activation_"):
+            self.__dict__.pop(name, None)
+        if isinstance(model[0], list):
+            self.coefs_, self.intercepts_, self.activation_ = *model, self.activation
+        else:
+            self.coef_, self.intercept_ = self._shaped(model[0]), model[1]
+
     def _shaped(self, coef: Array) -> Array:
         """Turn one row per output into the shape of `coef_`."""
         return coef
 
     def _scores(self, X: Any) -> Array:
-        """Return the linear scores, one column per output, from the device that holds `X`."""
+        """Return the scores, one column per output, from the device that holds `X`."""
         own, live = self.__dict__, self._live
+        if "coefs_" in own:
+            return self._network_scores(X)
         names = own.get("feature_names_in_")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
         streaming = live and matrix is not None and "coef_" not in own and "intercept_" not in own
@@ -76,23 +107,46 @@ class LinearModel(Parameters, BaseEstimator):
         if plain and (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
             return scores
         backend = choose("auto", X)
-        with nullcontext() if backend is NUMPY else backend.working_on(X):
+        with backend.working_on(X):
             matrix = as_features(self, X, any_order=True)
             if coef.shape[1] != matrix.shape[1]:
                 raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
             scores = backend.scores(matrix, coef, intercept, self.n_jobs)
         if scores is None:
-            raise ValueError(
-                "The scores overflow: X or the coefficients are too large, or the latter not finite."
-            )
+            raise ValueError(_OVERFLOW)
         return scores
 
+    def _network_scores(self, X: Any) -> Array:
+        self._check_fitted()
+        layers = Layers(
+            *(
+                [np.ascontiguousarray(part, float) for part in parts]
+                for parts in (self.coefs_, self.intercepts_)
+            )
+        )
+        backend = choose("auto", X)
+        with backend.working_on(X), np.errstate(all="ignore"):
+            matrix = as_features(self, X)
+            shape = Architecture(
+                (matrix.shape[1], *(part.size for part in layers.biases)), ACTIVATIONS[self._activation]
+            )
+            if [part.shape for part in layers.weights] != shape.shapes or any(
+                part.ndim > 1 for part in layers.biases
+            ):
+                raise ValueError(f"X and intercepts_ call for coefs_ of the shapes {shape.shapes}.")
+            scores = passes.scores(backend.device, matrix, layers, shape)
+            if not np.isfinite(scores).all():
+                raise ValueError(_OVERFLOW)
+        return scores
+
+    @available_if(_is_linear)
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, and return the estimator."""
         self._check_fitted()
         self.coef_ = sparse.csr_matrix(self.coef_)
         return self
 
+    @available_if(_is_linear)
     def densify(self) -> Self:
         """Store `coef_` as an array, and return the estimator."""
         self._check_fitted()
@@ -104,13 +158,10 @@ class LinearModel(Parameters, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._live is not None or ("coef_" in self.__dict__ and "intercept_" in self.__dict__)
+        own = self.__dict__.keys()
+        return self._live is not None or own >= {"coef_", "intercept_"} or own >= {"coefs_", "intercepts_"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def dense(values: Any) -> Any:
-    return values.toarray() if sparse.issparse(values) else values

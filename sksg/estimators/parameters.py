@@ -7,6 +7,7 @@ import numpy as np
 
 from sksg import schedules
 from sksg.checks import check_choice, check_flag, check_number
+from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES, Loss
 from sksg.schedules import LineSearch, Schedule
 from sksg.solvers import SGD, Solver, auto, registry
@@ -26,6 +27,8 @@ class Parameters:
     quantile: float = 0.5
     fit_intercept: bool = True
     standardize: bool = True
+    hidden_layer_sizes: Any = ()
+    activation: str = "relu"
     solver: str | Solver = "auto"
     learning_rate: str | float | Schedule = "auto"
     eta0: float | str = "auto"
@@ -57,6 +60,7 @@ class Method(NamedTuple):
     """None for the solver's default."""
     eta0: float | None
     batch_size: int | None
+    hidden: tuple[int, ...]
 
 
 def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_cpu: bool) -> Method:
@@ -70,6 +74,7 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_
     alpha = float(p.alpha) if p.penalty else 0.0
     loss, (schedule, eta0) = LOSSES[p.loss], _step_rule(p)
     batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)
+    hidden = _hidden_sizes(p.hidden_layer_sizes)
     if isinstance(p.solver, Solver):
         solver = _twin(p.solver)
     elif p.solver == "auto":
@@ -77,6 +82,7 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_
         wants_sgd, sparse = bool(schedule or eta0 or batch_size or averages), hasattr(X, "indptr")
         one_go = p.max_iter >= 100 and p.tol is not None and not p.warm_start
         job = auto.Job(
+            bool(hidden),
             loss,
             alpha > 0 and not ratio,
             wants_sgd,
@@ -87,12 +93,12 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_
             sparse,
             on_cpu,
         )
-        solver = auto.choose(job)
+        solver = SGD() if isinstance(schedule, schedules.StochasticArmijo) else auto.choose(job)
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
     method = Method(
-        loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size
+        loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size, hidden
     )
     _check_combination(method, on_cpu)
     return method
@@ -101,6 +107,7 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_
 def _check_each(p: Parameters, losses: tuple[str, ...]) -> None:
     check_choice("loss", p.loss, losses)
     check_choice("penalty", p.penalty, ("l2", "l1", "elasticnet", None))
+    check_choice("activation", p.activation, tuple(ACTIVATIONS))
     check_choice("backend", p.backend, ("auto", "numpy", "cupy"))
     if not isinstance(p.solver, Solver):
         check_choice("solver", p.solver, ("auto", *registry.BY_NAME))
@@ -125,6 +132,13 @@ def _check_each(p: Parameters, losses: tuple[str, ...]) -> None:
             check_number(name, getattr(p, name), integer=True)
     if not isinstance(p.random_state, np.random.RandomState | np.random.Generator):
         check_number("random_state", p.random_state, "[0, 9e18]", integer=True, also=(None,))
+
+
+def _hidden_sizes(given: Any) -> tuple[int, ...]:
+    sizes = tuple(given) if isinstance(given, list | tuple) or np.ndim(given) == 1 else (given,)
+    for size in sizes:
+        check_number("Each of hidden_layer_sizes", size, "[1, inf)", integer=True)
+    return tuple(map(int, sizes))
 
 
 def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
@@ -168,6 +182,8 @@ def _check_combination(method: Method, on_cpu: bool) -> None:
             names = ", ".join(repr(name) for name, cls in sorted(registry.BY_NAME.items()) if able(cls))
             raise ValueError(f"{type(solver).__name__} cannot use {what}. Set solver to one of: {names}.")
 
+    if method.hidden:
+        refuse("hidden_layer_sizes", lambda s: s.takes_networks)
     if not on_cpu:
         refuse("backend='cupy'", lambda s: not s.row_by_row)
     if isinstance(schedule, LineSearch):

@@ -54,11 +54,12 @@ class SGRegressor(RegressorMixin, BaseSG):
         return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
-        targets = self._encode(
-            y,
-            "y",
-            (self._live.stream.n_outputs if self._live else np.size(self.intercept_)) if resuming else 0,
-        )
+        known = 0
+        if resuming and self._live:
+            known = self._live.stream.n_outputs
+        elif resuming:
+            known = np.size(self.intercepts_[-1] if self._is_network else self.intercept_)
+        targets = self._encode(y, "y", known)
         if self.loss == "poisson" and not streaming and not targets.any(axis=0).all():
             raise ValueError("loss='poisson' needs some positive values in y.")
         return targets, targets.shape[1]

@@ -8,8 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sksg.backends.choice import NUMPY, Backend
+from sksg.backends.cpu.threads import serial_blas, threaded_blas
 from sksg.backends.sampled import Objective
 from sksg.driver import Driver, Outcome
+from sksg.estimators.forms import Form, Model
 from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MULTINOMIAL
@@ -19,6 +21,7 @@ from sksg.sampling import Sampler
 from sksg.scaling import Moments, Scaler
 from sksg.schedules.base import Pace
 from sksg.solvers import Run
+from sksg.solvers.base import NETWORK_TOLERANCE
 from sksg.stopping import Control
 
 
@@ -35,16 +38,24 @@ class Training:
     parameters: Parameters
     backend: Backend
     method: Method
-    n_outputs: int
+    form: Form
     regression: bool
     streaming: bool
     earlier: Progress | None
     """The state to carry on from."""
-    start: tuple[Array, Array] | None
+    start: Model | None
     """Coefficients and intercepts to start from, in the user's units, instead of the earlier ones."""
     seed: int
 
+    @property
+    def n_outputs(self) -> int:
+        return self.form.n_outputs
+
     def run(self, sample: Sample, validation: Sample | None) -> Trained:
+        with threaded_blas(self.parameters.n_jobs) if self.method.hidden else serial_blas():
+            return self._run(sample, validation)
+
+    def _run(self, sample: Sample, validation: Sample | None) -> Trained:
         p, stream = self.parameters, self.earlier if self.streaming else None
         n_rows, weight = sample.n_rows, sample.weight
         if stream:
@@ -133,7 +144,7 @@ class Training:
         objective = Objective(
             self.n_outputs, loss, parameters, method.l1, method.l2, p.fit_intercept, scaler.features, p.n_jobs
         )
-        return self.backend.linear(standard, objective)
+        return self.form.problem(self.backend, standard, objective)
 
     def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
@@ -146,16 +157,14 @@ class Training:
         schedule_key = [*solver_key, *_settings(schedule), method.l2, method.eta0, self.streaming]
 
         def carried(x: Array) -> Array:
-            return problem.from_portable(
-                scaler.carried_over(x, earlier.scaler, self.n_outputs, self.streaming)
-            )
+            return problem.from_portable(self.form.carried_over(x, earlier.scaler, scaler, self.streaming))
 
         if self.start:
-            x = problem.from_portable(scaler.from_user(*self.start))
+            x = problem.from_portable(self.form.from_user(scaler, self.start))
         elif self.earlier:
             x = carried(earlier.x if p.average else earlier.model)
         else:
-            x = problem.zeros()
+            x = problem.start(self.seed)
         same_solver = solver_key == earlier.solver_key and not self.start
         same_schedule = schedule_key == earlier.schedule_key and not self.start
         memory = (
@@ -179,6 +188,7 @@ class Training:
             else {},
             cache=dict(earlier.cache) if same_solver and not self.streaming else {},
             rows_seen=earlier.rows_seen,
+            floor=1e-2 if method.hidden else 1e-10,
         )
         if p.average:
             run.average, run.average_from = Average(problem.zeros()), int(p.average)
@@ -188,7 +198,9 @@ class Training:
 
     def _tolerance(self, problem: Problem) -> float | None:
         tol, solver = self.parameters.tol, self.method.solver
-        if isinstance(tol, str):
+        if isinstance(tol, str) and not problem.is_linear:
+            tol = NETWORK_TOLERANCE
+        elif isinstance(tol, str):
             tol = NOISY_TOLERANCE if solver.is_noisy(problem) else solver.tolerance
         return None if self.streaming else tol
 

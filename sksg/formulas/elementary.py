@@ -1,4 +1,4 @@
-"""`exp` and `log` under names of our own, so that each backend can compile its fastest version."""
+"""A few functions under names of our own, so that each backend can compile its fastest version."""
 
 import math
 
@@ -9,3 +9,8 @@ def exp(x: float) -> float:
 
 def log(x: float) -> float:
     return math.log(x)
+
+
+def like(number: float, other: float) -> float:
+    """Return `number` in the precision of `other`, since a literal turns Numba's float32 into float64."""
+    return float(number)

@@ -4,12 +4,14 @@ import math
 
 from numba.extending import register_jitable
 
+from sksg.formulas.elementary import like
+
 
 @register_jitable
 def soft_threshold(w: float, amount: float) -> float:
     """Move `w` towards zero by `amount`, without crossing it."""
     rest = math.fabs(w) - amount
-    return math.copysign(0.0 if rest < 0 else rest, w)
+    return math.copysign(like(0, rest) if rest < like(0, rest) else rest, w)
 
 
 @register_jitable

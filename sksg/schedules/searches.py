@@ -39,7 +39,8 @@ class LineSearch(Schedule):
 class Armijo(LineSearch):
     """Shorten the step until `f(x - step g) <= f(x) - sufficient * step * |g|^2`.
 
-    With L1, `g` is the move per unit of step, soft-threshold included.
+    With L1, `g` is the move per unit of step, soft-threshold included. A network takes a
+    step below a fifth of `1 / L` unchecked, since a search would jam at the kinks of its units.
 
     Parameters
     ----------
@@ -66,14 +67,17 @@ class Armijo(LineSearch):
     def search(
         self, problem: Problem, here: Point, eta0: float, memory: dict[str, Any]
     ) -> tuple[float, Point] | None:
-        step = memory.get("guess", eta0)
+        if not (problem.is_linear or "least" in memory):
+            memory["least"] = 0.2 / (problem.smoothness() + problem.l2 or 1.0)
+        least = memory.get("least", 0.0)
+        step = max(memory.get("guess", eta0), least)
         for _ in range(self.max_trials):
             there = here.descended(problem, step)
             move = there.x - here.x
             distance = float(move @ move)
             if distance == 0:
                 break
-            if there.value <= here.value - self.sufficient * distance / step:
+            if there.value <= here.value - self.sufficient * distance / step or step <= least:
                 if self.start == "secant":
                     change = there.gradient - here.gradient
                     bend = float(move @ change)

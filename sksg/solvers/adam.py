@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numba.extending import register_jitable
 
 from sksg.checks import check_number
+from sksg.formulas.elementary import like
 from sksg.formulas.penalties import soft_threshold
 from sksg.problem import Problem, Update
 from sksg.solvers.base import Epoch, Run
@@ -19,10 +20,11 @@ def adam_step(
     w: float, g: float, v: float, q: float, step: float, l1: float, t: int, travel: float, constants: tuple
 ) -> Triple:
     beta_1, beta_2, epsilon = constants[0], constants[1], constants[2]
-    v = beta_1 * v + (1 - beta_1) * g
-    q = beta_2 * q + (1 - beta_2) * g * g
+    v = beta_1 * v + like(1 - beta_1, w) * g
+    q = beta_2 * q + like(1 - beta_2, w) * g * g
     # As factors, the corrections are computed once per step instead of dividing every weight.
-    unbias_1, unbias_2 = 1 / (1 - math.pow(beta_1, float(t))), 1 / (1 - math.pow(beta_2, float(t)))
+    unbias_1 = like(1 / (1 - math.pow(beta_1, float(t))), w)
+    unbias_2 = like(1 / (1 - math.pow(beta_2, float(t))), w)
     rate = step / (math.sqrt(q * unbias_2) + epsilon)
     return soft_threshold(w - rate * v * unbias_1, rate * l1), v, q
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sksg.formulas.losses import Loss
 from sksg.solvers.adagrad import AdaGrad
+from sksg.solvers.adam import Adam
 from sksg.solvers.base import Solver
 from sksg.solvers.newton import Newton
 from sksg.solvers.saga import SAGA
@@ -13,6 +14,7 @@ from sksg.solvers.sgd import SGD
 
 
 class Job(NamedTuple):
+    network: bool
     loss: Loss
     only_l2: bool
     wants_sgd: bool
@@ -28,6 +30,8 @@ class Job(NamedTuple):
 
 
 def choose(job: Job) -> Solver:
+    if job.network:
+        return Adam()
     if job.streaming and not job.wants_sgd:
         return ScaleFree() if job.row_by_row else AdaGrad()
     if job.wants_sgd or not job.loss.has_optimum:

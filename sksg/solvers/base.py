@@ -10,8 +10,10 @@ from sklearn.base import BaseEstimator
 from sksg.formulas.losses import Loss
 from sksg.problem import Array, Average, Problem
 from sksg.sampling import Sampler
-from sksg.schedules import Annealed, Constant, LineSearch, Schedule
+from sksg.schedules import Adaptive, Annealed, Constant, LineSearch, Schedule
 from sksg.schedules.base import Pace
+
+NETWORK_TOLERANCE = 1e-2
 
 
 class Epoch(NamedTuple):
@@ -55,6 +57,8 @@ class Run:
     tol: float | None = None
     baseline: float = 0.0
     """The objective of the all-zero model: the yardstick for "tiny" and "huge"."""
+    floor: float = 1e-10
+    """The share of that below which `tol` is no longer relative, so that a perfect fit ends."""
     state: dict[str, Any] = field(default_factory=dict)
     """Numbers and parameter vectors that the solver needs to carry on. Saved with the model."""
     cache: dict[str, Any] = field(default_factory=dict)
@@ -83,13 +87,13 @@ class Run:
         return np.arange(start, start + size) % n
 
     def relative(self, gap: float, value: float) -> float:
-        """Return a gap as `tol` measures it. The floor lets a perfect fit end."""
-        return gap / (max(value - gap, 1e-10 * self.baseline) or 1.0)
+        """Return a gap as `tol` measures it."""
+        return gap / (max(value - gap, self.floor * self.baseline) or 1.0)
 
     def allowance(self, value: float) -> float:
         """Return the gap that `tol` permits below this value."""
         tol = self.tol or 0.0
-        return tol * max(value / (1 + tol), 1e-10 * self.baseline)
+        return tol * max(value / (1 + tol), self.floor * self.baseline)
 
     def model(self) -> Array:
         """Return the parameters to predict with."""
@@ -108,6 +112,7 @@ class Solver(BaseEstimator):
     takes_schedule: ClassVar[bool] = True
     takes_batches: ClassVar[bool] = True
     takes_l1: ClassVar[bool] = True
+    takes_networks: ClassVar[bool] = True
     row_by_row: ClassVar[bool] = False
     """Whether it needs `dual_sweeper` or `online_sweeper`, which few problems offer."""
     reports_iterations: ClassVar[bool] = False
@@ -130,6 +135,10 @@ class Solver(BaseEstimator):
         """Return what `learning_rate="auto"` stands for."""
         if step_is_given or not self.is_noisy(problem):
             return Constant()
+        if not problem.is_linear:
+            # A network's steps stay large for long, and its noise does not turn it back.
+            patience = 2 * problem.patience(problem.least_batch())
+            return Annealed(rows=50_000) if streaming else Adaptive(0.3, patience, NETWORK_TOLERANCE)
         # A stream has no epochs to judge its noise by, so its steps decay sooner.
         return Annealed(rows=100) if streaming else Annealed()
 
@@ -147,8 +156,9 @@ class Solver(BaseEstimator):
 
 @dataclass(eq=False, repr=False)
 class StepFree(Solver):
-    """A method that takes no step size and no batch size."""
+    """A method for linear models that takes no step size and no batch size."""
 
+    takes_networks = False
     takes_step = False
     takes_schedule = False
     takes_batches = False

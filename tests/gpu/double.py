@@ -15,7 +15,7 @@ LOG = []
 """A word per event: "up", "wait" or "launch"."""
 
 _WAITING = {"flatnonzero"}
-_FUNCTIONS = "arange ascontiguousarray einsum flatnonzero fmax fmin hstack isfinite matmul maximum"
+_FUNCTIONS = "add arange ascontiguousarray dot einsum flatnonzero fmax fmin hstack isfinite matmul maximum"
 _FUNCTIONS += " multiply ones searchsorted sqrt zeros"
 
 

@@ -25,6 +25,7 @@ from tests.samples import make, short_budget
         *({"solver": name} for name in ("sgd", "saga", "svrg", "adagrad", "adam", "aprox", "trish")),
         {"solver": solvers.SARAH(restart="last")},
         {"learning_rate": "armijo"},
+        {"hidden_layer_sizes": (4,)},
     ],
     ids=str,
 )

@@ -119,6 +119,24 @@ def test_the_default_fit(form, task, penalty, standardize, layout, to_device, mo
     assert model.converged_ and excess(model, X, y, weights) < 1e-6
 
 
+@pytest.mark.parametrize(
+    ("layout", "dtype"), [(np.asarray, np.float64), (sparse.csr_array, np.float64), (np.asarray, np.float32)]
+)
+@pytest.mark.parametrize("solver", [name for name in GENERAL if name != "newton"])
+def test_networks(solver, layout, dtype, to_device):
+    X, y, weights = data("multiclass")
+    X, given = (
+        layout(X.astype(dtype)),
+        {"hidden_layer_sizes": (5, 4), "max_iter": 2, "tol": None, **batch(solver)},
+    )
+    given["activation"] = "relu" if solver == "adam" else "tanh" if layout is np.asarray else "logistic"
+    here, there = (
+        estimator(solver=solver, **given).fit(each, y, sample_weight=weights) for each in (X, to_device(X))
+    )
+    scores = there.decision_function(to_device(X)).get()
+    assert_allclose(scores, here.decision_function(X), atol=1e-6 if dtype is np.float64 else 1e-2)
+
+
 @pytest.mark.parametrize("solver", ["saga", "svrg"])
 def test_long_shuffles_are_made_on_the_device(solver, to_device, monkeypatch):
     monkeypatch.setattr(sampling, "_LONG", 10)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sksg.backends.cpu import bending, passes
+from sksg.backends.cpu.layers import CpuLayers
 from sksg.backends.cpu.moments import column_moments
 from sksg.backends.data import Data, Device
 from sksg.jit import Bindings, read_only
@@ -30,4 +31,4 @@ class CpuLosses:
         return bends
 
 
-CPU = Device(np, read_only, np.asarray, CpuLosses, column_moments)
+CPU = Device(np, read_only, np.asarray, CpuLosses, column_moments, CpuLayers)

@@ -5,8 +5,10 @@ A call into the C library spills every vector register and keeps a loop from vec
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from sksg.formulas import elementary
@@ -53,3 +55,9 @@ def _log(x: float) -> Callable[[float], float]:
         return np.int32(k) * math.log(2) + s * (low + (u2 * u2) * high) + (x - x)
 
     return log
+
+
+@overload(elementary.like, strict=False)
+def _like(number: Any, other: Any) -> Callable[[Any, Any], Any]:
+    precision = np.float32 if other == types.float32 else np.float64
+    return lambda number, other: precision(number)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Event, Lock
 from typing import Any, TypeVar
@@ -85,6 +85,15 @@ def serial_blas() -> Iterator[None]:
             _blas_users.pop()
             for library, count in zip(_blas(), _blas_threads, strict=True) if not _blas_users else ():
                 library.set_num_threads(count)
+
+
+def threaded_blas(n_jobs: int | None) -> AbstractContextManager[Any]:
+    """Let BLAS have the threads, for work that is mostly matrix products."""
+    return (
+        nullcontext()
+        if n_jobs is None
+        else _native_pools().limit(limits=thread_count(n_jobs), user_api="blas")
+    )
 
 
 @cache

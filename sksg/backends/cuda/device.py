@@ -6,11 +6,12 @@ from typing import Any
 
 import cupy
 
+from sksg.backends.cuda.layers import CudaLayers
 from sksg.backends.cuda.losses import CudaLosses
 from sksg.backends.cuda.matrix import column_moments
 from sksg.backends.data import Device
 
-CUDA = Device(cupy, cupy.asarray, cupy.asnumpy, CudaLosses, column_moments)
+CUDA = Device(cupy, cupy.asarray, cupy.asnumpy, CudaLosses, column_moments, CudaLayers)
 
 
 @contextmanager

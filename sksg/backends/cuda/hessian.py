@@ -5,9 +5,8 @@ import numpy as np
 
 from sksg.backends.cuda import chance
 from sksg.backends.cuda.bridge import launch
-from sksg.backends.cuda.lanes import first_item, item_stride
 from sksg.backends.cuda.reader import CudaReader
-from sksg.backends.cuda.tiles import entry
+from sksg.backends.cuda.tiles import gather
 from sksg.backends.leverage import SampledCurvature
 from sksg.backends.linear import LinearProblem
 from sksg.problem import Array
@@ -41,17 +40,3 @@ class CudaCurvature(SampledCurvature):
     def _read_squares(self) -> CudaReader:
         reader = self._reader
         return CudaReader(reader.X, reader.origin, Units(np.zeros(self._width), reader.units.factor**2), 2)
-
-
-def gather(
-    values: Array, columns: Array, starts: Array, origin: Array, factor: Array, order: Array, out: Array
-) -> None:
-    """Write the stored entries of the rows in `order` to lines of `out`, a warp per row."""
-    width, lane = int(factor.size), first_item() % 32
-    for r in range(first_item() // 32, order.size, item_stride() // 32):
-        i = int(order[r])
-        begin = int(starts[i]) if starts.size > 0 else i * width
-        end = int(starts[i + 1]) if starts.size > 0 else begin + width
-        for p in range(begin + lane, end, 32):
-            j = int(columns[p]) if starts.size > 0 else p - begin
-            out[r, j] = entry(values[p], origin, j, 1) * factor[j]

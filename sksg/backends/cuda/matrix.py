@@ -24,6 +24,10 @@ class Dense(NamedTuple):
     def data(self) -> Array:
         return self.parts[0]
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype
+
 
 class Csr(Dense):
     @property

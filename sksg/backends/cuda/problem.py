@@ -18,7 +18,7 @@ class CudaProblem(MatrixProblem):
 
     def least_batch(self) -> int:
         """Leave an epoch 256 steps, unless smaller batches already fill the device."""
-        return max(32, min(self.n_rows // 256, int(_ENTRIES_PER_STEP / self.row_size)))
+        return max(32, super().least_batch(), min(self.n_rows // 256, int(_ENTRIES_PER_STEP / self.row_size)))
 
     def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
         if not is_long(len(rows)):

@@ -7,7 +7,7 @@ the cache. So a pass reads X once. Entries are read less `origin`, if there is o
 from cupyx import jit
 
 from sksg.backends.cuda.bridge import MAX_BLOCKS
-from sksg.backends.cuda.lanes import thread, threads, warp_sum
+from sksg.backends.cuda.lanes import first_item, item_stride, thread, threads, warp_sum
 from sksg.problem import Array
 
 REPLICAS = 8  # Copies of a dense gradient, so that fewer blocks wait to add to the same numbers.
@@ -94,3 +94,17 @@ def add_tile(
                     entry(values[int(order[first + r]) * width + j], origin, j, power) * slopes[line + r, k]
                 )
             jit.atomic_add(sums, place, total)
+
+
+def gather(
+    values: Array, columns: Array, starts: Array, origin: Array, factor: Array, order: Array, out: Array
+) -> None:
+    """The kernel that writes the stored entries of the rows in `order` to lines of `out`, a warp per row."""
+    width, lane = int(factor.size), first_item() % 32
+    for r in range(first_item() // 32, order.size, item_stride() // 32):
+        i = int(order[r])
+        begin = int(starts[i]) if starts.size > 0 else i * width
+        end = int(starts[i + 1]) if starts.size > 0 else begin + width
+        for p in range(begin + lane, end, 32):
+            j = int(columns[p]) if starts.size > 0 else p - begin
+            out[r, j] = entry(values[p], origin, j, 1) * factor[j]

@@ -1,0 +1,1 @@
+"""A multilayer perceptron, as array code that runs on any `Device`."""
