@@ -1,6 +1,7 @@
 """A linear model's problem as a second-order solver sees it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
@@ -72,6 +73,10 @@ class Curvature(ABC):
     @abstractmethod
     def use(self, rows: Array | None) -> None:
         """Choose the rows."""
+
+    def pooled(self, fit: Callable[[Any], Array]) -> Array | None:
+        """If the rows lie in blocks, return the mean of what `fit` gives for each block's own problem."""
+        return None
 
     @abstractmethod
     def at(self, x: Array) -> Site:

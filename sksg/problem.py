@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -160,15 +160,14 @@ class Problem(ABC):
     arrays, wherever the data is.
     """
 
-    is_linear: ClassVar[bool] = True
-    """Only a linear model offers `curvature`, and so has an optimum that can be verified."""
-
     n_rows: int
     n_parameters: int
     n_penalised: int
     loss: Loss
     l1: float
     l2: float
+    is_linear: bool = True
+    """Only a linear model offers `curvature`, and so has an optimum that can be verified."""
     dtype: type = np.float64
     evaluations: int = field(default=0, init=False)
     """Single-row evaluations so far, of a loss, a gradient or both."""
@@ -206,7 +205,11 @@ class Problem(ABC):
 
         A network may need hundreds of steps to get anywhere, which on few rows is many epochs.
         """
-        return 1 if self.is_linear else min(math.ceil(_STEPS_PER_LOOK * sample_size / self.n_rows), _MOST_PATIENCE)
+        return (
+            1
+            if self.is_linear
+            else min(math.ceil(_STEPS_PER_LOOK * sample_size / self.n_rows), _MOST_PATIENCE)
+        )
 
     def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
         """Return `Sampler.laps`, in a form that is meant only for a sweeper."""

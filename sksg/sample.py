@@ -1,11 +1,12 @@
 """Checked data, as the estimators hand it to a backend."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sksg.problem import Array
+from sksg.problem import Array, Problem
 
 
 @dataclass
@@ -38,3 +39,25 @@ class Sample:
         if self.weights is None:
             return float(self.n_rows)
         return float((self.weights if self.members is None else self.weights[self.members]).sum())
+
+    def class_totals(self, n_classes: int) -> Array:
+        return np.bincount(self.class_numbers, self.weights, n_classes).astype(np.float64)
+
+    def reweighted(self, by_class: Array | None = None) -> "Sample":
+        """Apply any class weights, and leave out the rows that then have no weight."""
+        weights = self.weights
+        if by_class is not None:
+            weights = by_class[self.class_numbers] * (1.0 if weights is None else weights)
+        members = None if weights is None or weights.all() else np.flatnonzero(weights).astype(np.uint32)
+        return replace(self, weights=weights, members=members)
+
+    # A sample that lies in blocks offers these too, and runs the functions on each block.
+
+    def total(self, function: Callable[["Sample"], Any], add: Callable[[Any, Any], Any]) -> Any:
+        return function(self)
+
+    def changed(self, step: Callable[["Sample"], "Sample"]) -> "Sample":
+        return step(self)
+
+    def problem(self, build: Callable[["Sample"], Problem]) -> Problem:
+        return build(self)

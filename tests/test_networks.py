@@ -160,7 +160,7 @@ def test_saga_and_svrg_with_one_batch_are_gradient_descent():
 def test_variance_reduction_reaches_a_stationary_point(solver):
     X, y = make(n=61)
     given = {"hidden_layer_sizes": (3,), "activation": "tanh", "alpha": 0.03, "standardize": False}
-    model = estimator(solver=solver, eta0=0.3, batch_size=8, max_iter=400, tol=None, **given).fit(X, y)
+    model = estimator(solver=solver, eta0=0.3, batch_size=8, max_iter=600, tol=None, **given).fit(X, y)
     assert np.abs(problem_of(estimator(**given), X, y)[0].value_and_gradient(flat(model))[1]).max() < 1e-6
 
 

@@ -92,17 +92,16 @@ def epochs():
     for name, hidden in SHAPES:
         whole, regression = prepared(name), name == "california_housing"
         for batch in (32, 200, 1024):
-            X, y = (part[: 20 * batch if name == "news20" else 20640] for part in whole)
+            rows = np.random.default_rng(0).permutation(len(whole[1]))
+            X, y = (part[rows[: 20 * batch if name == "news20" else 20640]] for part in whole)
             sizes, count = (X.shape[1], *hidden, 1 if regression else y.max() + 1), 10 if regression else 2
             shared = {"hidden_layer_sizes": hidden, "batch_size": batch, "random_state": 0}
             ours = (SGRegressor if regression else SGClassifier)(
                 eta0=1e-3, standardize=False, tol=None, **shared
             )
             theirs = (MLPRegressor if regression else MLPClassifier)(**shared)
-            own, peer = (
-                per_epoch(lambda k, m=m, X=X, y=y: m.set_params(max_iter=k).fit(X, y), count)
-                for m in (ours, theirs)
-            )
+            own = np.median(np.diff(ours.set_params(max_iter=2 + count).fit(X, y).history_["seconds"]))
+            peer = per_epoch(lambda k, m=theirs, X=X, y=y: m.set_params(max_iter=k).fit(X, y), count)
             other = np.nan
             if find_spec("torch"):
                 other = per_epoch(lambda k, given=(X, y, sizes, batch): torch_epochs(*given, k), count)

@@ -35,8 +35,14 @@ def on_gpu(values: Any) -> bool:
     return type(values).__module__.startswith("cupyx.") or hasattr(values, "__cuda_array_interface__")
 
 
+def is_lazy(values: Any) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
 def on_host(values: Any) -> Any:
-    """Fetch values that are on a GPU, and return any others as they are."""
+    """Fetch values that are on a GPU or in Dask, and return any others as they are."""
+    if is_lazy(values):
+        return values.compute()
     if not on_gpu(values):
         return values
     return values.get() if hasattr(values, "tocsr") else _cupy().device.xp.asarray(values).get()

@@ -10,6 +10,13 @@ from sksg.backends.sampled import MatrixProblem, Objective
 from sksg.formulas import losses
 from sksg.problem import Array, Table
 from sksg.sample import Sample
+from sksg.scaling import Moments
+
+
+def origin_from(moments: Moments, sparse: bool) -> Array:
+    """Return, for each column that lies far from zero, a value near its middle; else 0."""
+    # Moving a sparse column's origin fills in its zeros, so that is kept for real offsets.
+    return np.where(moments.mean**2 > (1e4 if sparse else 9) * moments.variance, moments.mean, 0.0)
 
 
 class LinearProblem(MatrixProblem):
@@ -107,15 +114,13 @@ class LinearProblem(MatrixProblem):
         self.evaluations += len(order)
         return loss / len(order), gradient, squares / len(order)
 
-    def far_origin(self) -> Array:
-        """Return, for each column that lies far from zero, a value near its middle; else 0."""
-        if not self.data.bias:
-            return np.zeros(self._width)
+    def glance(self) -> Moments:
+        """Return the statistics of a few dozen rows."""
         rows = np.ascontiguousarray(self.sample.rows[:: max(1, self.n_rows // 64)])
-        moments = self.device.column_moments(self.X, None, rows)
-        # Moving a sparse column's origin fills in its zeros, so that is kept for real offsets.
-        far = moments.mean**2 > (1e4 if self.sparse else 9) * moments.variance
-        return np.where(far, moments.mean, 0.0)
+        return self.device.column_moments(self.X, None, rows)
+
+    def far_origin(self) -> Array:
+        return origin_from(self.glance(), self.sparse) if self.data.bias else np.zeros(self._width)
 
     def _measure_norms(self) -> Array:
         """Return each physical row's squared norm, with the intercept's feature."""

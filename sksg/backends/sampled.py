@@ -44,6 +44,8 @@ class MatrixProblem(Problem):
         )
         self.sample, self.X, self.units, self.n_jobs = sample, sample.X, objective.units, objective.n_jobs
         (self._height, self._width), self._outputs, self._members = self.X.shape, outputs, sample.members
+        self.population = self.n_rows
+        """The rows behind the mean of a `Table`, of which these may be a block."""
         self.sparse = hasattr(self.X, "indptr")
         self.row_size = max(1.0, len(self.X.data) / max(1, self._height) if self.sparse else self._width)
         self.has_labels = loss.name in losses.MARGIN_LOSSES or sample.targets.shape[1] < outputs

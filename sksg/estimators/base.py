@@ -1,21 +1,22 @@
 """What the two estimators share: the course of a call, and committing it only on success."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_regressor
 from sklearn.model_selection import train_test_split
 
-from sksg.backends.choice import NUMPY, Backend, choose, on_host
+from sksg.backends.choice import NUMPY, Backend, choose, is_lazy, on_host
 from sksg.backends.network.layers import Architecture
 from sksg.estimators import saving
 from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, dense, same_model
-from sksg.estimators.inputs import as_features, as_weights
+from sksg.estimators.inputs import as_features, as_sample
 from sksg.estimators.live import Live
 from sksg.estimators.model import FittedModel
-from sksg.estimators.parameters import Method, resolve
+from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.progress import Progress
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, progress_of, settings_of
 from sksg.estimators.training import Training, first_seed
@@ -105,16 +106,22 @@ class BaseSG(FittedModel):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         known = resuming and hasattr(self, "n_features_in_")  # Coefficients may have been assigned.
-        matrix = draft._features(backend, X, reset=not known, min_rows=0 if streaming and resuming else 1)
-        method = resolve(self, self._losses, streaming, matrix, backend is NUMPY)
-        if streaming and resuming and LOSSES[self._loss].log_link != method.loss.log_link:
+        lazy, least = is_lazy(X), 0 if streaming and resuming else 1
+        if lazy and backend is not NUMPY:
+            raise ValueError("backend='cupy' cannot train on Dask input. Set backend='numpy'.")
+        check_each(self, self._losses)
+        if streaming and resuming and LOSSES[self._loss].log_link != LOSSES[self.loss].log_link:
             raise ValueError(
                 f"A model of loss={self._loss!r} cannot go on with loss={self.loss!r}, whose scores mean "
                 "something else. Call fit, or start from a clone."
             )
-        targets, n_outputs = draft._learn_targets(y, classes, resuming, streaming)
-        sample = _sample(matrix, targets, sample_weight, "")
-        form = self._form(method, X, matrix, n_outputs, resuming)
+        learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
+        sample, n_outputs = draft._sample(
+            backend, (X, y, sample_weight), "", learn, reset=not known, min_rows=least
+        )
+        elsewhere = "Dask input" if lazy else "" if backend is NUMPY else "backend='cupy'"
+        method = resolve(self, streaming, sample.X, elsewhere)
+        form = self._form(method, X, sample.X, n_outputs, resuming)
         if streaming and isinstance(method.solver, ScaleFree):
             return self._train_live(draft, method, sample, form, resuming)
         draft._settle()
@@ -122,12 +129,9 @@ class BaseSG(FittedModel):
         totals = draft._class_totals(sample, earlier if streaming else None)
         sample, held_out = draft._weighted(sample, totals), None
         if validation:
-            X_val, y_val, weights_val = validation
-            X_val, y_val = (
-                draft._features(backend, X_val, name="X_val"),
-                draft._encode(y_val, "y_val", n_outputs),
-            )
-            held_out = draft._weighted(_sample(X_val, y_val, weights_val, "_val"), totals)
+            encode = partial(draft._encode, name="y_val", n_outputs=n_outputs)
+            held_out = draft._sample(backend, validation, "_val", lambda y: (encode(y), n_outputs))[0]
+            held_out = draft._weighted(held_out, totals)
         if not sample.n_rows and streaming and resuming:
             return self
         for part, name in ((sample, "sample_weight"), (held_out, "sample_weight_val")):
@@ -135,10 +139,23 @@ class BaseSG(FittedModel):
                 raise ValueError(f"{name}, times any class weights, must have a non-zero, finite sum.")
         seed = earlier.seed if earlier else first_seed(self.random_state)
         if self.early_stopping and not held_out:
-            sample, held_out = self._split(sample, seed)
+            sample, held_out = (
+                sample.split(self.validation_fraction, seed) if lazy else self._split(sample, seed)
+            )
 
         start = draft._start(form, resuming, initial)
-        training = Training(self, backend, method, form, is_regressor(self), streaming, earlier, start, seed)
+        training = Training(
+            self,
+            backend,
+            method,
+            form,
+            is_regressor(self),
+            streaming,
+            earlier,
+            start,
+            seed,
+            1 if lazy else self.n_jobs,
+        )
         progress, outcome, eta0 = training.run(sample, held_out)
 
         draft._hold(form.to_user(progress.scaler, progress.model))
@@ -156,8 +173,23 @@ class BaseSG(FittedModel):
         self.__dict__ = draft.__dict__
         return self
 
-    def _features(self, backend: Backend, X: Any, **checks: Any) -> Any:
-        return backend.adopt(as_features(self, on_host(X) if backend is NUMPY else X, **checks))
+    def _sample(
+        self,
+        backend: Backend,
+        data: tuple[Any, Any, Any],
+        suffix: str,
+        learn: Callable[[Any], tuple[Array, int]],
+        **checks: Any,
+    ) -> tuple[Any, int]:
+        """Return X, y and the weights as a checked sample, and the number of outputs, which `learn` tells."""
+        X, y, weights = data
+        if is_lazy(X):
+            from sksg.estimators.lazy import lazy_sample
+
+            return lazy_sample(self, data, suffix, checks.get("reset", False), lambda few: learn(few)[1])
+        matrix = as_features(self, on_host(X) if backend is NUMPY else X, f"X{suffix}", **checks)
+        targets, n_outputs = learn(y)
+        return as_sample(backend.adopt(matrix), targets, weights, suffix), n_outputs
 
     def _train_live(self, draft: Self, method: Method, sample: Sample, form: Form, resuming: bool) -> Self:
         """The course of a call to a `scale_free` stream that needed the full checks."""
@@ -215,11 +247,13 @@ class BaseSG(FittedModel):
     def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
         return None
 
-    def _weighted(self, sample: Sample, class_totals: Array | None) -> Sample:
-        """Apply class weights, and leave out the rows that then have no weight."""
-        if sample.weights is None or sample.weights.all():
-            return sample
-        return replace(sample, members=np.flatnonzero(sample.weights).astype(np.uint32))
+    def _class_weights(self, class_totals: Array | None) -> Array | None:
+        return None
+
+    def _weighted(self, sample: Any, class_totals: Array | None) -> Any:
+        """Apply class weights. Rows of no weight are left out."""
+        by_class = self._class_weights(class_totals)
+        return sample if by_class is None else sample.changed(partial(Sample.reweighted, by_class=by_class))
 
     def _split(self, sample: Sample, seed: int) -> tuple[Sample, Sample]:
         """Set aside `validation_fraction` of the rows, by their numbers, so that X is not copied.
@@ -280,12 +314,3 @@ class BaseSG(FittedModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(saving.from_state(state))
-
-
-def _sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
-    if len(targets) != matrix.shape[0]:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X{suffix} has {matrix.shape[0]} rows and "
-            f"y{suffix} has {len(targets)}."
-        )
-    return Sample(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}"))

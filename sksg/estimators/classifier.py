@@ -1,6 +1,7 @@
 """The classifier."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sksg.backends.cpu import scans
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
 from sksg.estimators.forms import LinearForm, NetworkForm, dense
+from sksg.estimators.model import blockwise
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
 from sksg.problem import Array
@@ -62,11 +64,13 @@ class SGClassifier(ClassifierMixin, BaseSG):
             return self
         return self._train(X, y, sample_weight, streaming=True, classes=classes)
 
+    @blockwise
     def decision_function(self, X: Any) -> Array:
         """Return a score per class, or for two classes one score that is positive for `classes_[1]`."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @blockwise
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score."""
         scores = self._scores(X)
@@ -81,6 +85,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
         return accuracy_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_proba(self, X: Any) -> Array:
         """Return class probabilities, for `log_loss`, `modified_huber` and `sigmoid_squared`."""
         scores = self._scores(X)
@@ -93,6 +98,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
         return scans.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_log_proba(self, X: Any) -> Array:
         """Return log-probabilities. They are finite, except where `modified_huber` gives exactly 0."""
         if self._loss == "modified_huber":
@@ -182,12 +188,8 @@ class SGClassifier(ClassifierMixin, BaseSG):
     def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
         if not isinstance(self.class_weight, str):
             return None
-        totals = np.bincount(sample.class_numbers, sample.weights, len(self.classes_)).astype(np.float64)
+        totals = sample.total(methodcaller("class_totals", len(self.classes_)), np.add)
         return totals if earlier is None or earlier.class_totals is None else totals + earlier.class_totals
 
-    def _weighted(self, sample: Sample, class_totals: Array | None) -> Sample:
-        by_class = labels.weights_by_class(self.class_weight, self.classes_, class_totals)
-        if by_class is not None:
-            weights = by_class[sample.class_numbers]
-            sample = replace(sample, weights=weights if sample.weights is None else weights * sample.weights)
-        return super()._weighted(sample, class_totals)
+    def _class_weights(self, class_totals: Array | None) -> Array | None:
+        return labels.weights_by_class(self.class_weight, self.classes_, class_totals)

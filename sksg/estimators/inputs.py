@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, validate_data
 from sksg.backends.choice import on_gpu, on_host
 from sksg.backends.cpu.scans import all_finite, inspect_indices
 from sksg.problem import Array
+from sksg.sample import Sample
 
 MAX_ROWS = 2**31 - 1
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -86,14 +87,14 @@ def as_features(
     if on_gpu(X):
         from sksg.backends.cuda.matrix import checked
 
-    matrix = checked(X, name, min_rows) if on_gpu(X) else _as_matrix(X, name, min_rows, any_order)
+    matrix = checked(X, name, min_rows) if on_gpu(X) else as_matrix(X, name, min_rows, any_order)
     if matrix.shape[0] > MAX_ROWS:
         raise ValueError(f"{name} has {X.shape[0]} rows; one call takes at most {MAX_ROWS}. Use partial_fit.")
     if name != "X" and matrix.shape[1] != estimator.n_features_in_:
         raise ValueError(f"{name} has {matrix.shape[1]} features, but X has {estimator.n_features_in_}.")
     _check_features(estimator, X, matrix, reset)
     if not on_gpu(X):
-        _check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
+        check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
     return matrix
 
 
@@ -110,7 +111,7 @@ def _check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def _as_matrix(X: Any, name: str, min_rows: int, any_order: bool) -> Any:
+def as_matrix(X: Any, name: str, min_rows: int = 1, any_order: bool = False) -> Any:
     """Return a C-ordered array or a CSR matrix without duplicates, of floats. Copies only if it must."""
     if sparse.issparse(X) and X.ndim == 2:
         X = _as_csr(X, name)
@@ -138,7 +139,7 @@ def _as_matrix(X: Any, name: str, min_rows: int, any_order: bool) -> Any:
     return X
 
 
-def _check_finite(X: Any, name: str, n_jobs: int | None = 1) -> None:
+def check_finite(X: Any, name: str, n_jobs: int | None = 1) -> None:
     values = X if isinstance(X, np.ndarray) else X.data[: X.indptr[-1]]
     if all_finite(values, n_jobs):
         return
@@ -206,7 +207,7 @@ def as_floats(values: Any, name: str) -> Array:
             input_name=name,
         )
     values = np.require(values, np.float64, ["C", "A"])
-    _check_finite(values, name)
+    check_finite(values, name)
     return values
 
 
@@ -221,3 +222,12 @@ def as_weights(weights: Any, n_rows: int, name: str) -> Array | None:
             f"Negative values in {name}, first at row {(weights < 0).argmax()}, are not allowed."
         )
     return weights
+
+
+def as_sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
+    if len(targets) != matrix.shape[0]:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X{suffix} has {matrix.shape[0]} rows and "
+            f"y{suffix} has {len(targets)}."
+        )
+    return Sample(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}")).reweighted()

@@ -1,6 +1,7 @@
 """A fitted model: its coefficients, and the scores that they give."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.choice import choose
+from sksg.backends.choice import choose, is_lazy
 from sksg.backends.cpu import scans
 from sksg.backends.network import passes
 from sksg.backends.network.layers import Architecture, Layers
@@ -21,6 +22,20 @@ from sksg.formulas.activations import ACTIVATIONS
 from sksg.problem import Array
 
 _OVERFLOW = "The scores overflow: X or the coefficients are too large, or the latter not finite."
+
+
+def blockwise(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
+    """Let a predict method take Dask input, and return a lazy array for it."""
+
+    @wraps(method)
+    def either(self: Any, X: Any) -> Any:
+        if type(X) is np.ndarray or not is_lazy(X):
+            return method(self, X)
+        from sksg.estimators.lazy import lazy_outputs
+
+        return lazy_outputs(self, method.__name__, X)
+
+    return either
 
 
 def _is_linear(estimator: "FittedModel") -> bool:

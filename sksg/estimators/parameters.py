@@ -7,10 +7,11 @@ import numpy as np
 
 from sksg import schedules
 from sksg.checks import check_choice, check_flag, check_number
+from sksg.estimators.inputs import MAX_ROWS
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES, Loss
 from sksg.schedules import LineSearch, Schedule
-from sksg.solvers import SGD, Solver, auto, registry
+from sksg.solvers import GD, SGD, Newton, Solver, auto, registry
 
 NOISY_TOLERANCE = 1e-3
 
@@ -63,9 +64,8 @@ class Method(NamedTuple):
     hidden: tuple[int, ...]
 
 
-def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_cpu: bool) -> Method:
-    """Check every parameter, alone and in combination."""
-    _check_each(p, losses)
+def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
+    """Check in combination what `check_each` has checked. `elsewhere` names any backend but the CPU's own."""
     if streaming and p.early_stopping:
         raise ValueError("early_stopping should be False with partial_fit, which runs one epoch. Use fit.")
     if p.penalty == "elasticnet" and p.l1_ratio is None:
@@ -91,7 +91,7 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_
             one_go,
             X.shape,
             sparse,
-            on_cpu,
+            not elsewhere,
         )
         solver = SGD() if isinstance(schedule, schedules.StochasticArmijo) else auto.choose(job)
     else:
@@ -100,11 +100,15 @@ def resolve(p: Parameters, losses: tuple[str, ...], streaming: bool, X: Any, on_
     method = Method(
         loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size, hidden
     )
-    _check_combination(method, on_cpu)
+    _check_combination(method, elsewhere)
+    if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
+        raise ValueError(
+            f"{type(solver).__name__} takes at most {MAX_ROWS} rows. Use solver='newton' or 'gd'."
+        )
     return method
 
 
-def _check_each(p: Parameters, losses: tuple[str, ...]) -> None:
+def check_each(p: Parameters, losses: tuple[str, ...]) -> None:
     check_choice("loss", p.loss, losses)
     check_choice("penalty", p.penalty, ("l2", "l1", "elasticnet", None))
     check_choice("activation", p.activation, tuple(ACTIVATIONS))
@@ -174,7 +178,7 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
     return schedule, eta0
 
 
-def _check_combination(method: Method, on_cpu: bool) -> None:
+def _check_combination(method: Method, elsewhere: str) -> None:
     solver, schedule = method.solver, method.schedule
 
     def refuse(what: str, able: Any) -> None:
@@ -184,8 +188,8 @@ def _check_combination(method: Method, on_cpu: bool) -> None:
 
     if method.hidden:
         refuse("hidden_layer_sizes", lambda s: s.takes_networks)
-    if not on_cpu:
-        refuse("backend='cupy'", lambda s: not s.row_by_row)
+    if elsewhere:
+        refuse(elsewhere, lambda s: not s.row_by_row)
     if isinstance(schedule, LineSearch):
         refuse(f"learning_rate={schedule!r}", lambda s: isinstance(schedule, s.searches))
     if schedule or method.eta0:

@@ -11,6 +11,7 @@ from sksg.backends.choice import on_host
 from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
 from sksg.estimators.inputs import as_floats
+from sksg.estimators.model import blockwise
 from sksg.formulas.losses import LOSSES, MARGIN_LOSSES
 from sksg.problem import Array
 
@@ -43,6 +44,7 @@ class SGRegressor(RegressorMixin, BaseSG):
             return self
         return self._train(X, y, sample_weight, streaming=True)
 
+    @blockwise
     def predict(self, X: Any) -> Array:
         """Return predictions, with a column per target if there are several."""
         scores = self._scores(X)

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from sksg.formulas.losses import MULTINOMIAL
 from sksg.problem import Array, Average, Problem
 from sksg.sample import Sample
 from sksg.sampling import Sampler
-from sksg.scaling import Moments, Scaler
+from sksg.scaling import Moments, Scaler, Units
 from sksg.schedules.base import Pace
 from sksg.solvers import Run
 from sksg.solvers.base import NETWORK_TOLERANCE
@@ -46,13 +47,15 @@ class Training:
     start: Model | None
     """Coefficients and intercepts to start from, in the user's units, instead of the earlier ones."""
     seed: int
+    n_jobs: int | None
+    """The threads for each matrix, which may be one of many blocks."""
 
     @property
     def n_outputs(self) -> int:
         return self.form.n_outputs
 
     def run(self, sample: Sample, validation: Sample | None) -> Trained:
-        with threaded_blas(self.parameters.n_jobs) if self.method.hidden else serial_blas():
+        with threaded_blas(self.n_jobs) if self.method.hidden else serial_blas():
             return self._run(sample, validation)
 
     def _run(self, sample: Sample, validation: Sample | None) -> Trained:
@@ -107,24 +110,13 @@ class Training:
         if not p.standardize:
             return Scaler()
 
-        # Weights as large as 1e300 are as good as any, but their products with squares are not.
-        weights = None if sample.weights is None else sample.weights / sample.weight
-
-        def moments(backend: Backend, values: Any, name: str, earlier: Moments | None) -> Moments:
-            with np.errstate(all="ignore"):
-                found = backend.device.column_moments(values, weights, sample.members, p.n_jobs)._replace(
-                    weight=sample.weight
-                )
-                found = earlier.merged(found) if earlier else found
-            found.check_range(name)
-            return found
-
-        return Scaler(
-            moments(self.backend, sample.X, "X", so_far.feature_moments),
-            moments(NUMPY, sample.targets, "y", so_far.target_moments) if self.regression else None,
-            centres=bool(p.fit_intercept),
-            log_link=self.method.loss.log_link,
-        )
+        measure = partial(_measured, self.backend, self.regression, self.n_jobs)
+        with np.errstate(all="ignore"):
+            found = _merged((so_far.feature_moments, so_far.target_moments), sample.total(measure, _merged))
+        for moments, name in zip(found, "Xy", strict=True):
+            if moments:
+                moments.check_range(name)
+        return Scaler(*found, centres=bool(p.fit_intercept), log_link=self.method.loss.log_link)
 
     def _problem(self, sample: Sample, scaler: Scaler, mean_weight: float) -> Problem:
         p, method, target = self.parameters, self.method, scaler.target
@@ -132,19 +124,18 @@ class Training:
         parameter: Any = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
         if loss.parameter == "epsilon":
             parameter = 0.1 if isinstance(parameter, str) else parameter * (target.factor if target else 1.0)
-        weights = sample.weights
-        if weights is None and mean_weight != 1:
-            weights = np.ones(len(sample.targets))
-        standard = replace(
-            sample,
-            targets=(sample.targets - target.centre) * target.factor if target else sample.targets,
-            weights=None if weights is None else weights / mean_weight,
-        )
         parameters = np.full(self.n_outputs, parameter, np.float64)
         objective = Objective(
-            self.n_outputs, loss, parameters, method.l1, method.l2, p.fit_intercept, scaler.features, p.n_jobs
+            self.n_outputs,
+            loss,
+            parameters,
+            method.l1,
+            method.l2,
+            p.fit_intercept,
+            scaler.features,
+            self.n_jobs,
         )
-        return self.form.problem(self.backend, standard, objective)
+        return sample.problem(partial(_built, self.form, self.backend, objective, target, mean_weight))
 
     def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
@@ -208,6 +199,39 @@ class Training:
         p = self.parameters
         epochs = 1 if self.streaming else p.max_iter
         return Control(epochs, p.n_iter_no_change, p.early_stopping, p.exact_history, bool(p.verbose))
+
+
+Statistics = tuple[Moments | None, Moments | None]
+
+
+def _measured(backend: Backend, regression: bool, n_jobs: int | None, sample: Sample) -> Statistics:
+    # Weights as large as 1e300 are as good as any, but their products with squares are not.
+    given = None if sample.weights is None else sample.weights / sample.weight, sample.members, n_jobs
+    features = backend.device.column_moments(sample.X, *given)._replace(weight=sample.weight)
+    targets = NUMPY.device.column_moments(sample.targets, *given) if regression else None
+    return features, targets and targets._replace(weight=sample.weight)
+
+
+def _merged(first: Statistics, second: Statistics) -> Statistics:
+    features, targets = (a.merged(b) if a and b else b for a, b in zip(first, second, strict=True))
+    return features, targets
+
+
+def _built(
+    form: Form,
+    backend: Backend,
+    objective: Objective,
+    target: Units | None,
+    mean_weight: float,
+    sample: Sample,
+) -> Problem:
+    weights = np.ones(len(sample.targets)) if sample.weights is None and mean_weight != 1 else sample.weights
+    standard = replace(
+        sample,
+        targets=(sample.targets - target.centre) * target.factor if target else sample.targets,
+        weights=None if weights is None else weights / mean_weight,
+    )
+    return form.problem(backend, standard, objective)
 
 
 def first_seed(random_state: Any) -> int:

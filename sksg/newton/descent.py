@@ -81,9 +81,9 @@ class Descent:
             if failures > 2:
                 return
 
-    def _start_from_samples(self, zero: Array) -> Site:
-        """Do the early, rough iterations on samples that grow fourfold, each to its own noise level."""
-        curvature, n, x = self._curvature, self._problem.n_rows, zero
+    def rough(self) -> Array:
+        """Do the early iterations on samples that grow fourfold, each to its own noise level."""
+        curvature, n, x = self._curvature, self._problem.n_rows, self._problem.zeros()
         least, sampler = max(1500, 12 * self._problem.n_parameters), Sampler(0)
         for size in (n // 4**k for k in range(10, 0, -1) if n // 4**k >= least):
             curvature.use(np.sort(sampler.subset(n, size)))
@@ -97,11 +97,17 @@ class Descent:
                 here = found[1]
             x = here.x
         curvature.use(None)
+        return x
+
+    def _start_from_samples(self, zero: Array) -> Site:
+        curvature, n = self._curvature, self._problem.n_rows
+        pooled = curvature.pooled(lambda block: Descent(block, lambda value: 1e-6 * value, {}).rough())
+        x = self.rough() if pooled is None else pooled
         here, self._n_rows, self._fresh, self._fall = curvature.at(x), n, False, math.inf
         self._due = (
             not isinstance(self._model, Direct) or curvature.cost(self._detail) < 1.1 * curvature.cost()
         )
-        if x is zero or self._value(here) < self._problem.baseline():
+        if not x.any() or self._value(here) < self._problem.baseline():
             return here
         self._due = True
         return curvature.at(zero)

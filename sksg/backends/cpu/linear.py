@@ -45,10 +45,10 @@ class CpuLinear(LinearProblem):
         return aligned_zeros(self.n_parameters)
 
     def curvature(self) -> Curvature:
-        return CpuCurvature(self)
+        return CpuCurvature(self, self.far_origin())
 
     def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
-        rule = Rule(self.l1, self.l2, self.n_rows)
+        rule = Rule(self.l1, self.l2, self.population)
         return sweeper(self._standard, sweep, boosts, rule, self._row_work, lambda: self._rarity)
 
     def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:

@@ -36,7 +36,7 @@ class LinearSweeper(Sweeper):
         self._rows, self._targets, self._boosts = reader.rows, targets_of(data), cupy.asarray(boosts)
         self._units = cupy.asarray(np.array([*reader.units, rarity() if rests else -reader.units.factor]))
         self._form = cupy.asarray(
-            np.array([outputs, reader.sparse, data.bias, problem.n_rows, size, self._tile], float)
+            np.array([outputs, reader.sparse, data.bias, problem.population, size, self._tile], float)
         )
         self._raw, self._intercepts = cupy.zeros((2, n)), cupy.zeros((2, 2, outputs))
         self._sums = cupy.zeros((2, 1 + (self.kind == TABLE), reader.replicas, n))

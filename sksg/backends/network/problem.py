@@ -23,11 +23,9 @@ class NetworkProblem(MatrixProblem):
     linear: ClassVar[type[LinearProblem]]
     """The linear problem on the same device, which measures the rows."""
 
-    is_linear = False
-
     def __init__(self, sample: Sample, objective: Objective, shape: Architecture, dtype: type) -> None:
         super().__init__(sample, objective, shape.n_weights, sum(shape.sizes[1:]))
-        self.shape, self.dtype, self._objective = shape, dtype, objective
+        self.shape, self.dtype, self._objective, self.is_linear = shape, dtype, objective, False
         self.passes = Passes(self.device, self.X, self.units, shape, dtype)
         self._nothing = self.device.xp.empty(0)
 

@@ -1,0 +1,200 @@
+"""Dask input gives what the same data gives in memory."""
+
+import os
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+
+from sksg import SGClassifier, SGRegressor, solvers
+from sksg.newton import descent
+from tests.reference import parameters
+from tests.samples import NAMES, TASKS, estimator, make, outputs, short_budget
+from tests.solvers.test_default import excess
+
+dask = pytest.importorskip("dask")
+da, dd, distributed = (pytest.importorskip(name) for name in ("dask.array", "dask.dataframe", "distributed"))
+
+CHUNKS = (70, 0, 1, 129, 40)
+GENERAL = [name for name in NAMES if not solvers.registry.BY_NAME[name].row_by_row]
+
+
+def data(task):
+    X, y = make(task, n=240, density=np.array([1, 1, 0.5, 0.02, 0, 0.3]))
+    rows = np.argsort(y.reshape(240, -1)[:, 0])
+    return (
+        X[rows] * [50, 0.01, 1, 3, 1, 1] + [1e7, 0, 0, 0, 0, 0],
+        y[rows],
+        np.arange(240) % 4 * (np.arange(240) < 200),
+    )
+
+
+def blocks(X, layout=np.asarray, chunks=CHUNKS):
+    return (
+        da.from_array(X, (chunks, 4)).rechunk({1: -1}).map_blocks(layout)
+        if layout is not np.asarray
+        else da.from_array(X, (chunks, 4))
+    )
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("task", TASKS)
+def test_the_default_fit_on_sorted_empty_and_uneven_blocks(task, standardize, layout):
+    X, y, weights = data(task)
+    model = estimator(task, standardize=standardize)
+    model.fit(blocks(X, layout), da.from_array(y, 33), sample_weight=da.from_array(weights, 100))
+    expected = estimator(task, standardize=standardize).fit(X, y, sample_weight=weights)
+    assert model.converged_
+    assert_allclose(outputs(model, blocks(X, layout)).compute(), outputs(expected, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("limit", [0, 300, descent.MAX_MATRIX])
+@pytest.mark.parametrize("given", [{"penalty": "l1"}, {"loss": "hinge"}, {"loss": "squared_hinge"}], ids=str)
+def test_other_objectives(given, limit, monkeypatch):
+    monkeypatch.setattr(descent, "MAX_MATRIX", limit)
+    X, y, _ = data("multiclass")
+    with dask.config.set(scheduler="synchronous"):
+        model = SGClassifier(alpha=0.01, epsilon=0.1, **given).fit(da.from_array(X, 120), y)
+    assert excess(model, X, y) < (1e-3 if given.get("loss") == "hinge" else 1e-6)
+
+
+def test_frames_with_unknown_sizes_text_labels_and_class_weights():
+    X, y, _ = data("multiclass")
+    table = pd.DataFrame(X).add_prefix("x").assign(label=np.array(["a", "b", "c"])[y])
+    lazy = dd.from_pandas(table, 5)
+    lazy, table = lazy[lazy.x1 > -0.01], table[table.x1 > -0.01]
+    features, known = lazy.drop(columns="label"), table.drop(columns="label")
+    model = SGClassifier(class_weight="balanced").fit(features, lazy.label.repartition(npartitions=2))
+    expected = SGClassifier(class_weight="balanced").fit(known, table.label)
+    assert_array_equal(model.feature_names_in_, known.columns)
+    assert_allclose(model.predict_proba(features).compute(), expected.predict_proba(known), atol=1e-6)
+    assert_array_equal(model.predict(features).compute(), expected.predict(known))
+    assert model.score(features, lazy.label) == expected.score(known, table.label)
+    arrays = SGClassifier(class_weight="balanced").fit(features.to_dask_array(), lazy.label.to_dask_array())
+    assert_allclose(parameters(arrays), parameters(model))
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(features[list(known.columns[::-1])])
+
+
+def test_predictions_are_lazy_and_of_the_model_as_it_was():
+    X, y, _ = data("regression")
+    model, reads = SGRegressor().fit(X, y), []
+    lazy = model.predict(blocks(X).map_blocks(lambda block: reads.append(1) or block, meta=X[:0]))
+    expected, model.coef_[:] = model.predict(X), 0
+    assert not reads and lazy.shape == (240,)
+    assert_allclose(lazy.compute(), expected)
+
+
+@short_budget
+@pytest.mark.parametrize("hidden", [(), (5,)])
+@pytest.mark.parametrize(
+    "solver", [*(name for name in GENERAL if name != "newton"), solvers.Dynamic(rule="norm_test")], ids=str
+)
+def test_iterates_match_those_in_memory(solver, hidden):
+    X, y = make("multiclass", n=60)
+    kind = solvers.registry.BY_NAME[solver] if isinstance(solver, str) else solver
+    given = {
+        "solver": solver,
+        "hidden_layer_sizes": hidden,
+        "eta0": 0.1,
+        "max_iter": 2,
+        "tol": None,
+        "shuffle": False,
+    }
+    given |= {"batch_size": 5} if kind.takes_batches else {}
+    given |= {"solver": solvers.SVRG(inner_steps=12)} if solver == "svrg" else {}
+    given |= {"solver": solvers.TRish(pilot=False), "average": 20} if solver == "trish" else {}
+    given |= {"solver": solvers.Dynamic(rule="norm_test")} if solver == "dynamic" else {}
+    start = estimator(hidden_layer_sizes=hidden, eta0=1e-9, max_iter=1, tol=None).fit(X, y)
+    start = (start.coefs_, start.intercepts_) if hidden else ()
+    if hidden and solver == "saga":
+        with pytest.raises(ValueError, match="svrg"):
+            estimator(**given).fit(da.from_array(X, 20), y)
+        return
+    model, expected = (estimator(**given).fit(each, y, *start) for each in (da.from_array(X, 20), X))
+    assert_allclose(outputs(model, X), outputs(expected, X), atol=1e-7)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("solver", ["saga", "svrg"])
+def test_shuffled_sweeps_reach_the_optimum(solver, layout):
+    X, y = make("multiclass", n=240, density=0.5)
+    model = SGClassifier(solver=solver, alpha=0.02, random_state=0).fit(blocks(X, layout, (100, 140)), y)
+    assert model.converged_ and excess(model, X, y) < 1e-6
+
+
+def test_a_network_with_early_stopping_and_a_stream():
+    X, y = make("regression", n=2000)
+    lazy, y = da.from_array(X, 500), np.abs(y)
+    model = SGRegressor(hidden_layer_sizes=(16,), early_stopping=True, random_state=0).fit(lazy, y)
+    assert model.score(lazy, da.from_array(y)) > 0.4 and model.t_ == 1 + 1800 * model.n_iter_
+    assert model.set_params(early_stopping=False).partial_fit(lazy, y).score(X, y) > 0.4
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("X", "block 2: Input X contains NaN, first at row 29"),
+        ("y", "y contains NaN"),
+        ("length", "inconsistent"),
+        ("solver", "Dask"),
+    ],
+)
+def test_bad_input_keeps_the_model(fault, message):
+    X, y, _ = data("regression")
+    model = SGRegressor(solver="scale_free" if fault == "solver" else "auto", max_iter=3, tol=None).fit(X, y)
+    before = pickle.dumps(model)
+    {"X": X, "y": y}.get(fault, y.copy())[100] = np.nan
+    with pytest.raises(ValueError, match=message):
+        model.fit(blocks(X), y[1:] if fault == "length" else y)
+    assert pickle.dumps(model) == before
+
+
+def test_rounds_are_few():
+    (X, y), reads = make(n=200_000, d=10), []
+    lazy = da.from_array(X, (50_000, -1)).map_blocks(lambda block: reads.append(1) or block, meta=X[:0])
+    model = SGClassifier().fit(lazy, y)
+    assert len(reads) <= 4 * 15
+    assert_allclose(parameters(model), parameters(SGClassifier().fit(X, y)), atol=5e-3)
+
+
+@pytest.fixture
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_a_worker_that_dies_changes_nothing(client, tmp_path):
+    X, y, _ = data("multiclass")
+
+    def read(block):
+        with (tmp_path / "reads").open("a") as log:
+            log.write(".")
+        if (tmp_path / "reads").stat().st_size > 20 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return block
+
+    model = SGClassifier().fit(da.from_array(X, (60, -1)).map_blocks(read, meta=X[:0]), y)
+    assert (tmp_path / "died").exists()
+    assert_array_equal(model.predict(client.persist(da.from_array(X, 60))).compute(), model.predict(X))
+    with dask.config.set(scheduler="threads"):
+        assert_array_equal(parameters(model), parameters(SGClassifier().fit(da.from_array(X, (60, -1)), y)))
+
+
+def test_a_search_under_joblibs_dask_backend(client):
+    X, y = make(n=120)
+    search = GridSearchCV(SGClassifier(), {"alpha": [1e-3, 1]}, scoring="neg_log_loss", cv=2)
+    expected = search.fit(X, y).cv_results_["mean_test_score"]
+    with joblib.parallel_config("dask"):
+        assert_allclose(search.set_params(n_jobs=2).fit(X, y).cv_results_["mean_test_score"], expected)
