@@ -20,7 +20,7 @@ for name in solvers.available():
         print(f"{name:8}{model.history_['objective'][-1]:10.4f}{model.score(X_test, y_test):15.3f}")
 
 ax = pyplot.subplots(figsize=(8, 5), layout="constrained")[1]
-ax.set_prop_cycle(color=pyplot.colormaps["Paired"].colors)
+ax.set_prop_cycle(color=pyplot.colormaps["tab20"].colors)
 plot_history(models, ax=ax).set(title="A 64-64-10 network on digits", xlim=(0, PASSES), yscale="log")
 ax.legend(ncols=3)
 ax.figure.savefig("network_solvers.png", dpi=120)

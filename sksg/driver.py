@@ -1,7 +1,7 @@
 """The one loop that runs a solver: its budget, its safety and its history."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -36,6 +36,8 @@ class Driver:
     run: Run
     control: Control
     validation: Problem | None = None
+    watcher: Callable[[], bool] | None = None
+    """Called after each epoch. True ends the fit."""
 
     def drive(self) -> Outcome:
         self._recorder = Recorder(self.problem, self.control.verbose)
@@ -62,6 +64,9 @@ class Driver:
             n_iter += 1
             self._adjust_step(watched)
             verdict = self._judge.verdict(n_iter, report, watched) if report.moved else None
+            if self.watcher:
+                with self._recorder.off_the_books():
+                    verdict = (verdict or Verdict.CALLED_OFF) if self.watcher() else verdict
             if verdict or n_iter == control.max_iter:
                 break
         if control.early_stopping and self._best[0] < math.inf:
@@ -69,7 +74,7 @@ class Driver:
         converged = verdict is Verdict.CONVERGED
         if converged and not self.problem.is_linear:  # A network's plateau may be anywhere.
             converged = not self._ended_worse(objective)
-        elif not converged and not self._ended_worse(objective):
+        elif not (converged or self._ended_worse(objective) or verdict is Verdict.CALLED_OFF):
             converged = self._judge.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
         return Outcome(run.model(), n_iter, converged, self._judge.optimality, self._recorder.history())
 

@@ -32,6 +32,7 @@ class Control(NamedTuple):
 class Verdict(Enum):
     CONVERGED = auto()
     STALLED = auto()
+    CALLED_OFF = auto()
 
 
 @dataclass

@@ -82,6 +82,14 @@ def test_frames_with_unknown_sizes_text_labels_and_class_weights():
         model.predict(features[list(known.columns[::-1])])
 
 
+def test_columns_of_parquet_files(tmp_path):
+    X, y, _ = data("binary")
+    dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 12).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path)
+    model = SGClassifier().fit(table[["x1", "x2"]], table.y)
+    assert_allclose(parameters(model), parameters(SGClassifier().fit(X[:, 1:3], y)), atol=1e-7)
+
+
 def test_predictions_are_lazy_and_of_the_model_as_it_was():
     X, y, _ = data("regression")
     model, reads = SGRegressor().fit(X, y), []

@@ -4,9 +4,11 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sksg.solvers import registry
+from tests.samples import real
 
 ROOT = Path(__file__).parents[1]
 SNIPPETS = {
@@ -51,6 +53,30 @@ def test_drift(example):
 
 def test_text_stream(example):
     assert numbers("accuracy", example("text_stream"))[-1] > 0.85
+
+
+def test_tuning(example):
+    *tuned, untuned = numbers("loss", example("tuning"))
+    assert len(tuned) == 8 and untuned < 1.25 * min(tuned)
+
+
+def test_network_solvers(example):
+    accuracies = [float(line.split()[-1]) for line in example("network_solvers").splitlines()[1:]]
+    assert len(accuracies) == 13 and np.median(accuracies) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "lines"), [("noise_reduction", "a9a", 7), ("step_sizes", "bodyfat", 7)]
+)
+def test_experiments(name, data, lines, example, tmp_path):
+    real(data)
+    assert len(example(name).splitlines()) >= lines and (tmp_path / f"{name}.png").exists()
+
+
+def test_trust_regions(example):
+    real("htru2")
+    logistic, sirtr = example("trust_regions", "1", "htru2").splitlines()[-1].split()[1:3]
+    assert float(sirtr) < float(logistic) + 1
 
 
 def test_csv_checkpoint(example):

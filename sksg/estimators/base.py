@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.model_selection import train_test_split
 
 from sksg.backends.choice import NUMPY, Backend, choose, is_lazy, on_host
@@ -20,6 +21,7 @@ from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.progress import Progress
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, progress_of, settings_of
 from sksg.estimators.training import Training, first_seed
+from sksg.estimators.watching import Watch
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
 from sksg.history import History, continued
@@ -31,7 +33,7 @@ from sksg.solvers import ScaleFree
 _BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
 
 
-class BaseSG(FittedModel):
+class BaseSG(CallbackSupportMixin, FittedModel):
     """Base of `SGClassifier` and `SGRegressor`. Subclasses say what targets and outputs mean."""
 
     _losses: ClassVar[tuple[str, ...]]
@@ -47,6 +49,7 @@ class BaseSG(FittedModel):
     def t_(self) -> float:
         return self._stream("t_").t
 
+    @with_callbacks
     def fit(
         self,
         X: Any,
@@ -99,6 +102,11 @@ class BaseSG(FittedModel):
         validation: tuple[Any, Any, Any] | None = None,
     ) -> Self:
         resuming = self.__sklearn_is_fitted__() and (streaming or self.warm_start)
+        check_each(self, self._losses)
+        # Without callbacks, their tasks would take longer than a small epoch.
+        watch = (
+            Watch(self, X, y, sample_weight) if not streaming and hasattr(self, "_skl_callbacks") else None
+        )
         # All changes go to a draft, which replaces the estimator's state in one assignment.
         draft = object.__new__(type(self))
         draft.__dict__ = dict(self.__dict__)
@@ -109,7 +117,6 @@ class BaseSG(FittedModel):
         lazy, least = is_lazy(X), 0 if streaming and resuming else 1
         if lazy and backend is not NUMPY:
             raise ValueError("backend='cupy' cannot train on Dask input. Set backend='numpy'.")
-        check_each(self, self._losses)
         if streaming and resuming and LOSSES[self._loss].log_link != LOSSES[self.loss].log_link:
             raise ValueError(
                 f"A model of loss={self._loss!r} cannot go on with loss={self.loss!r}, whose scores mean "
@@ -156,7 +163,9 @@ class BaseSG(FittedModel):
             seed,
             1 if lazy else self.n_jobs,
         )
-        progress, outcome, eta0 = training.run(sample, held_out)
+        progress, outcome, eta0 = training.run(
+            sample, held_out, partial(draft._report, watch) if watch else None
+        )
 
         draft._hold(form.to_user(progress.scaler, progress.model))
         draft._progress = replace(progress, class_totals=totals)
@@ -170,8 +179,19 @@ class BaseSG(FittedModel):
         draft.history_ = (
             continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
         )
+        if watch:
+            watch.end(lambda: draft.__dict__)
         self.__dict__ = draft.__dict__
         return self
+
+    def _report(self, watch: Watch, model: Callable[[], Model]) -> bool:
+        """Show a draft's callbacks its latest epoch."""
+
+        def attributes() -> dict[str, Any]:
+            self._hold(model())
+            return vars(self) | {"_live": None, "_trained_loss": self.loss}
+
+        return watch.epoch(attributes)
 
     def _sample(
         self,

@@ -1,5 +1,6 @@
 """One call's training: build the problem, pick up the earlier state, drive the solver."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +25,9 @@ from sksg.schedules.base import Pace
 from sksg.solvers import Run
 from sksg.solvers.base import NETWORK_TOLERANCE
 from sksg.stopping import Control
+
+Report = Callable[[Callable[[], Model]], bool]
+"""Takes a function that builds an epoch's model, and returns whether to stop."""
 
 
 class Trained(NamedTuple):
@@ -54,11 +58,11 @@ class Training:
     def n_outputs(self) -> int:
         return self.form.n_outputs
 
-    def run(self, sample: Sample, validation: Sample | None) -> Trained:
+    def run(self, sample: Sample, validation: Sample | None, report: Report | None) -> Trained:
         with threaded_blas(self.n_jobs) if self.method.hidden else serial_blas():
-            return self._run(sample, validation)
+            return self._run(sample, validation, report)
 
-    def _run(self, sample: Sample, validation: Sample | None) -> Trained:
+    def _run(self, sample: Sample, validation: Sample | None, report: Report | None) -> Trained:
         p, stream = self.parameters, self.earlier if self.streaming else None
         n_rows, weight = sample.n_rows, sample.weight
         if stream:
@@ -76,7 +80,10 @@ class Training:
         held_out = (
             self._problem(validation, scaler, validation.weight / validation.n_rows) if validation else None
         )
-        outcome = Driver(problem, self.method.solver, run, self._control(), held_out).drive()
+        watcher = report and partial(
+            report, lambda: self.form.to_user(scaler, problem.to_portable(run.model()))
+        )
+        outcome = Driver(problem, self.method.solver, run, self._control(), held_out, watcher).drive()
 
         averaged = run.average.count if run.average else 0
         progress = Progress(

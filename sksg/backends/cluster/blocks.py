@@ -19,7 +19,8 @@ _FAN_IN = 8
 def parts_of(values: Any) -> tuple[list[Any], list[float]]:
     """Return a collection's blocks of whole rows, and their lengths, which are NaN where unknown."""
     if not isinstance(values, dask.array.Array):
-        return values.to_delayed(), [math.nan] * values.npartitions
+        parts = values.to_delayed()  # This may merge partitions, so they are counted afterwards.
+        return parts, [math.nan] * len(parts)
     values = values.rechunk({1: -1}) if values.ndim > 1 and values.numblocks[1] > 1 else values
     return list(values.to_delayed().ravel()), list(values.chunks[0])
 
