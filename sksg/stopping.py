@@ -108,8 +108,8 @@ class Judge:
         if self._seeks_optimum and not self._certified and self._is_optimal():
             return True
         if out_of_budget:
-            goal = "the optimum" if self._seeks_optimum else "a plateau"
-            warn(f"max_iter was reached before {goal}. Raise max_iter or tol, or set tol=None.")
+            # It starts as scikit-learn's does, so that programs' warning filters still match.
+            warn("Maximum number of iteration reached before convergence. Raise max_iter or tol, or set tol=None.")
         elif self._seeks_optimum:
             warn(
                 "The objective stopped falling more than tol above the optimum. "

@@ -102,7 +102,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         validation: tuple[Any, Any, Any] | None = None,
     ) -> Self:
         resuming = self.__sklearn_is_fitted__() and (streaming or self.warm_start)
-        check_each(self, self._losses)
+        check_each(self, self._losses, streaming)
         # Without callbacks, their tasks would take longer than a small epoch.
         watch = (
             Watch(self, X, y, sample_weight) if not streaming and hasattr(self, "_skl_callbacks") else None

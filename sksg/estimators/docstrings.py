@@ -86,7 +86,7 @@ n_iter_ : int
 t_ : float
     One more than the rows of all epochs so far.
 n_features_in_ : int
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     Only if X had string column names."""
 
 CLASSIFIER = f"""\

@@ -66,8 +66,6 @@ class Method(NamedTuple):
 
 def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
     """Check in combination what `check_each` has checked. `elsewhere` names any backend but the CPU's own."""
-    if streaming and p.early_stopping:
-        raise ValueError("early_stopping should be False with partial_fit, which runs one epoch. Use fit.")
     if p.penalty == "elasticnet" and p.l1_ratio is None:
         raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
     ratio = {None: 0.0, "l2": 0.0, "l1": 1.0, "elasticnet": p.l1_ratio}[p.penalty] or 0.0
@@ -108,7 +106,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
     return method
 
 
-def check_each(p: Parameters, losses: tuple[str, ...]) -> None:
+def check_each(p: Parameters, losses: tuple[str, ...], streaming: bool) -> None:
     check_choice("loss", p.loss, losses)
     check_choice("penalty", p.penalty, ("l2", "l1", "elasticnet", None))
     check_choice("activation", p.activation, tuple(ACTIVATIONS))
@@ -131,6 +129,8 @@ def check_each(p: Parameters, losses: tuple[str, ...]) -> None:
         raise ValueError("n_jobs must not be 0. Use None or -1 for all cores, or a number of threads.")
     for name in ("fit_intercept", "standardize", "shuffle", "early_stopping", "warm_start", "exact_history"):
         check_flag(name, getattr(p, name))
+    if streaming and p.early_stopping:
+        raise ValueError("early_stopping should be False with partial_fit, which runs one epoch. Use fit.")
     for name in ("average", "verbose"):
         if not isinstance(getattr(p, name), bool | np.bool_):
             check_number(name, getattr(p, name), integer=True)

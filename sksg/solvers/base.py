@@ -116,7 +116,7 @@ class Solver(BaseEstimator):
     row_by_row: ClassVar[bool] = False
     """Whether it needs `dual_sweeper` or `online_sweeper`, which few problems offer."""
     reports_iterations: ClassVar[bool] = False
-    """Whether its history comes from the `Iteration`s that it yields between epochs."""
+    """Whether its history comes from each `Iteration` that it yields between epochs."""
     tolerance: ClassVar[float] = 1e-6
     """What `tol="auto"` stands for, unless it is noisy."""
 
