@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import train_test_split
 
 from sksg.problem import Array, Problem
 
@@ -61,3 +62,20 @@ class Sample:
 
     def problem(self, build: Callable[["Sample"], Problem]) -> Problem:
         return build(self)
+
+    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["Sample", "Sample"]:
+        """Set aside a share of the rows, by their numbers, so that X is not copied.
+
+        A warm start has the same seed, so it never trains on the rows that it is judged by.
+        """
+        strata = self.targets[self.rows, 0] if stratify else None
+        try:
+            parts = train_test_split(
+                self.rows, test_size=fraction, stratify=strata, random_state=seed % 2**32
+            )
+        except ValueError as error:
+            raise ValueError(
+                f"early_stopping cannot set aside validation_fraction={fraction} of the rows; change it, "
+                f"or pass X_val and y_val. {error}"
+            ) from error
+        return replace(self, members=np.sort(parts[0])), replace(self, members=np.sort(parts[1]))

@@ -35,6 +35,12 @@ class Moments(NamedTuple):
             np.maximum(self.peak, other.peak),
         )
 
+    def held_near(self, known: "Moments") -> "Moments":
+        """Keep within ten of the known deviations, so that one wild value cannot take the units with it."""
+        reach = np.where(known.deviation() > 0, 10 * known.deviation(), np.inf)
+        mean = self.mean.clip(known.mean - reach, known.mean + reach)
+        return self._replace(mean=mean, variance=np.minimum(self.variance, reach**2))
+
     def deviation(self, columns: Array | slice = slice(None)) -> Array:
         """Return the standard deviation, which is 0 for a column that is constant but for rounding."""
         deviation = np.sqrt(self.variance[columns])

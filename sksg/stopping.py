@@ -109,7 +109,10 @@ class Judge:
             return True
         if out_of_budget:
             # It starts as scikit-learn's does, so that programs' warning filters still match.
-            warn("Maximum number of iteration reached before convergence. Raise max_iter or tol, or set tol=None.")
+            warn(
+                "Maximum number of iteration reached before convergence. "
+                "Raise max_iter or tol, or set tol=None."
+            )
         elif self._seeks_optimum:
             warn(
                 "The objective stopped falling more than tol above the optimum. "

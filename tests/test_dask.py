@@ -90,6 +90,25 @@ def test_columns_of_parquet_files(tmp_path):
     assert_allclose(parameters(model), parameters(SGClassifier().fit(X[:, 1:3], y)), atol=1e-7)
 
 
+def test_rows_stay_paired_after_a_shuffle():
+    X, y = make("regression", n=4000)
+    table, names = pd.DataFrame(X).add_prefix("x").assign(y=y, key=np.arange(4000) % 37), ["x0", "x1", "x2"]
+    lazy, expected = dd.from_pandas(table, 8).shuffle("key"), SGRegressor().fit(table[names], y)
+    model = SGRegressor().fit(lazy[names], lazy.y)
+    assert_allclose(parameters(model), parameters(expected), atol=1e-6)
+    assert model.score(lazy[names], lazy.y) == pytest.approx(expected.score(table[names], y))
+
+
+def test_partitions_with_columns_in_another_order_and_masked_targets():
+    X, y = make("regression", n=200)
+    table = pd.DataFrame(X).add_prefix("x")
+    parts = [table[:100], table[100:][table.columns[::-1]]]
+    lazy = dd.from_delayed(list(map(dask.delayed, parts)), meta=table[:0], verify_meta=False)
+    assert_allclose(parameters(SGRegressor().fit(lazy, y)), parameters(SGRegressor().fit(X, y)), atol=1e-6)
+    with pytest.raises(ValueError, match="NaN"):
+        SGRegressor().fit(da.from_array(X), da.ma.masked_greater(da.from_array(y, 50), 2))
+
+
 def test_predictions_are_lazy_and_of_the_model_as_it_was():
     X, y, _ = data("regression")
     model, reads = SGRegressor().fit(X, y), []
@@ -148,7 +167,7 @@ def test_a_network_with_early_stopping_and_a_stream():
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("X", "block 2: Input X contains NaN, first at row 29"),
+        ("X", "block 3: Input X contains NaN, first at row 29"),
         ("y", "y contains NaN"),
         ("length", "inconsistent"),
         ("solver", "Dask"),

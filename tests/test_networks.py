@@ -184,6 +184,26 @@ def test_a_raw_stream(size):
     assert_array_equal(flat(twin.partial_fit(X, y)), flat(model.partial_fit(X, y)))
 
 
+@pytest.mark.parametrize("assigned", [False, True])
+def test_new_statistics_change_no_prediction(assigned):
+    X, y = make("regression", n=1000)
+    model = SGRegressor(hidden_layer_sizes=(8,), max_iter=10, random_state=0).fit(X, y)
+    before, weights = model.predict(X), (model.coefs_, model.intercepts_)
+    if assigned:
+        model = SGRegressor(hidden_layer_sizes=(8,))
+        model.coefs_, model.intercepts_ = weights
+    for chunk in ((X[:1], y[:1]), (X[1:30], y[1:30]), (100 * X[:1], [300]), (X, y)):
+        assert_allclose(model.set_params(eta0=1e-13).partial_fit(*chunk).predict(X), before, atol=1e-6)
+
+
+def test_a_wild_target_does_not_wreck_a_fit():
+    X, y = make("regression", n=1000)
+    model = SGRegressor(hidden_layer_sizes=(8,), random_state=0).fit(X, y)
+    before = model.score(X, y)
+    assert model.partial_fit(X[:1], [1e4]).score(X, y) > before - 0.1
+    assert model.partial_fit(X, y).score(X, y) > before - 0.02
+
+
 def test_a_stream_refines_a_fit_and_grows():
     X, y = make("multiclass", n=3000)
     model = SGClassifier(hidden_layer_sizes=(8,), random_state=0).fit(X[y != 1][:300], y[y != 1][:300])
@@ -226,7 +246,7 @@ def test_a_refit_may_change_the_form_and_assigned_weights_take_effect():
         ({"solver": "saga", "batch_size": 1}, r"0\.0 GiB.*batch_size"),
         ({"hidden_layer_sizes": (4, 0)}, "hidden_layer_sizes"),
         ({"hidden_layer_sizes": "wide"}, "hidden_layer_sizes"),
-        ({"hidden_layer_sizes": (5,)}, r"shapes \[\(6, 5\)"),
+        ({"hidden_layer_sizes": (5,)}, "has changed"),
         ({"hidden_layer_sizes": (10**6, 10**6), "warm_start": False}, "parameters"),
         ({"hidden_layer_sizes": ()}, "has changed"),
         ({"activation": "tanh"}, "has changed"),

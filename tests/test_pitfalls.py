@@ -2,8 +2,10 @@
 
 import _thread
 import pickle
+import signal
 import threading
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -133,10 +135,14 @@ def test_a_rejected_refit_keeps_the_model(warm_start):
 
 
 @pytest.mark.parametrize("solver", ["gd", "sgd"])
-def test_ctrl_c_keeps_the_model(solver):
+def test_ctrl_c_keeps_the_model(solver, request):
+    # A background job ignores the signal.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     X, y = make(n=20000, d=20)
     model = SGClassifier(solver=solver, eta0=1e-3, max_iter=1, tol=None, warm_start=True).fit(X, y).fit(X, y)
-    before = pickle.dumps(model.set_params(max_iter=10**9))
+    before = pickle.dumps(model.set_params(max_iter=10**5))
     threading.Timer(0.1, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)

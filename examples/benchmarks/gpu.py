@@ -6,6 +6,7 @@ python -m examples.benchmarks.gpu [rows] [features]
 import sys
 import time
 import warnings
+from importlib import import_module
 from importlib.util import find_spec
 
 import cupy
@@ -81,7 +82,8 @@ def value(X, y, coef, intercept):
 
 
 def main(n=4_000_000, d=500):
-    rng, with_torch = cupy.random.default_rng(0), find_spec("torch")
+    rng = cupy.random.default_rng(0)
+    with_torch = find_spec("torch") and import_module("torch").cuda.is_available()
     X = rng.standard_normal((n, d), np.float32)
     for j in range(1, d):
         X[:, j] += 0.5 * X[:, j - 1]

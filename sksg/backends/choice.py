@@ -36,7 +36,7 @@ def on_gpu(values: Any) -> bool:
 
 
 def is_lazy(values: Any) -> bool:
-    return hasattr(type(values), "__dask_graph__")
+    return hasattr(type(values), "to_delayed")
 
 
 def on_host(values: Any) -> Any:

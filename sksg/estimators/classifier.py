@@ -14,7 +14,7 @@ from sksg.backends.cpu import scans
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
 from sksg.estimators.forms import LinearForm, NetworkForm, dense
-from sksg.estimators.model import blockwise
+from sksg.estimators.model import where_the_data_is
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
 from sksg.problem import Array
@@ -60,17 +60,15 @@ class SGClassifier(ClassifierMixin, BaseSG):
         -------
         self
         """
-        if self._live and self._live.hurry(self.__dict__, X, y, classes, sample_weight):
-            return self
-        return self._train(X, y, sample_weight, streaming=True, classes=classes)
+        return self._partial_fit(X, y, classes, sample_weight)
 
-    @blockwise
+    @where_the_data_is
     def decision_function(self, X: Any) -> Array:
         """Return a score per class, or for two classes one score that is positive for `classes_[1]`."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    @blockwise
+    @where_the_data_is
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score."""
         scores = self._scores(X)
@@ -82,10 +80,10 @@ class SGClassifier(ClassifierMixin, BaseSG):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
-        return accuracy_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
+        return self._scored(accuracy_score, X, y, sample_weight)
 
     @available_if(_has_probabilities)
-    @blockwise
+    @where_the_data_is
     def predict_proba(self, X: Any) -> Array:
         """Return class probabilities, for `log_loss`, `modified_huber` and `sigmoid_squared`."""
         scores = self._scores(X)
@@ -98,7 +96,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
         return scans.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
 
     @available_if(_has_probabilities)
-    @blockwise
+    @where_the_data_is
     def predict_log_proba(self, X: Any) -> Array:
         """Return log-probabilities. They are finite, except where `modified_huber` gives exactly 0."""
         if self._loss == "modified_huber":

@@ -10,6 +10,7 @@ from sksg.backends.choice import Backend, on_host
 from sksg.backends.network.layers import Architecture, Layers
 from sksg.backends.sampled import Objective
 from sksg.estimators.inputs import as_floats
+from sksg.estimators.progress import Progress
 from sksg.problem import Array, Problem
 from sksg.sample import Sample
 from sksg.scaling import Scaler
@@ -37,8 +38,8 @@ class LinearForm:
     def from_user(scaler: Scaler, model: Model) -> Array:
         return scaler.from_user(*model)
 
-    def carried_over(self, x: Array, old: Scaler, new: Scaler, streaming: bool) -> Array:
-        return new.carried_over(x, old, self.n_outputs, streaming)
+    def carried_over(self, x: Array, earlier: Progress, new: Scaler, streaming: bool) -> Array:
+        return new.carried_over(x, earlier.scaler, self.n_outputs, streaming)
 
     def checked(self, model: Model, names: tuple[str, str], fit_intercept: bool) -> Model:
         """A missing half is zero."""
@@ -82,9 +83,10 @@ class NetworkForm:
             weights[k], biases[k] = x[:-units], x[-units:]
         return Layers(weights, biases).flat()
 
-    def carried_over(self, x: Array, old: Scaler, new: Scaler, streaming: bool) -> Array:
-        """A stream's weights stay in standard units, whose early changes would swamp the random start."""
-        if new.same_units(old) or (streaming and old.features and new.features):
+    def carried_over(self, x: Array, earlier: Progress, new: Scaler, streaming: bool) -> Array:
+        """Keep the predictions. A young stream keeps its weights, or its units would swamp their start."""
+        old = earlier.scaler
+        if new.same_units(old) or (streaming and earlier.young and old.features and new.features):
             return x
         return self.from_user(new, self.to_user(old, x))
 
@@ -104,6 +106,8 @@ class NetworkForm:
                     f"{name} must be a list of arrays of the shapes {shapes}, by X, y and hidden_layer_sizes."
                 )
             checked.append([as_floats(part, name) for part in parts])
+        if not any(part.any() for part in checked[0]):
+            raise ValueError(f"{names[0]} is all zeros, from which no hidden unit can learn.")
         return checked[0], [part * bool(fit_intercept) for part in checked[1]]
 
 

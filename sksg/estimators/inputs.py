@@ -113,6 +113,8 @@ def _check_features(estimator: Any, X: Any, matrix: Any, reset: bool) -> None:
 
 def as_matrix(X: Any, name: str, min_rows: int = 1, any_order: bool = False) -> Any:
     """Return a C-ordered array or a CSR matrix without duplicates, of floats. Copies only if it must."""
+    if type(X).__module__.startswith("dask."):
+        raise ValueError(f"{name} must be a Dask array or DataFrame; got {type(X).__name__}.")
     if sparse.issparse(X) and X.ndim == 2:
         X = _as_csr(X, name)
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):

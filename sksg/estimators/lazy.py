@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sksg.estimators.base import BaseSG
 
 
-class Outline(NamedTuple):
+class MatrixKind(NamedTuple):
     """Stands in for the matrix."""
 
     shape: tuple[int, int]
@@ -36,7 +36,7 @@ class LazySample:
     blocks: Blocks
     counts: list[int]
     weight: float
-    X: Outline
+    X: MatrixKind
 
     @property
     def n_rows(self) -> int:
@@ -53,7 +53,8 @@ class LazySample:
         blocks = self.blocks.then(step)
         return _counted(blocks, blocks.each(_size), self.X)
 
-    def split(self, fraction: float, seed: int) -> tuple["LazySample", "LazySample"]:
+    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["LazySample", "LazySample"]:
+        """A block may hold one row of a class, so this does not stratify."""
         kept, held_out = (self.changed(partial(_part, fraction, seed, side)) for side in (False, True))
         if not (kept.counts and held_out.counts):
             raise ValueError(f"The blocks are too small to set aside validation_fraction={fraction} of each.")
@@ -67,16 +68,17 @@ def lazy_sample(
     X, names = data[0], [f"{name}{suffix}" for name in ("X", "y", "sample_weight")]
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array for {names[0]}; got {X.ndim} dimensions.")
-    blocks = Blocks(aligned(dict(zip(names, data, strict=True))))
+    numbered = aligned(dict(zip(names, data, strict=True)))
+    blocks = Blocks(list(numbered.values()))
     if not blocks.raw:
         raise ValueError(f"{names[0]} has no rows.")
     bare = clone(estimator).set_params(n_jobs=1)
-    sizes, outlines, ys = zip(
-        *blocks.each(partial(_survey, bare, suffix), range(len(blocks.raw))), strict=True
-    )
-    width = outlines[0].shape[1]
-    if any(outline.shape[1] != width for outline in outlines):
+    sizes, kinds, ys = zip(*blocks.each(partial(_survey, bare, suffix), list(numbered)), strict=True)
+    width = kinds[0].shape[1]
+    if any(kind.shape[1] != width for kind in kinds):
         raise ValueError(f"The blocks of {names[0]} differ in their numbers of features.")
+    if suffix and width != estimator.n_features_in_:
+        raise ValueError(f"{names[0]} has {width} features, but X has {estimator.n_features_in_}.")
     validate_data(
         estimator,
         X._meta if hasattr(X, "columns") else np.empty((0, width)),
@@ -86,10 +88,10 @@ def lazy_sample(
     n_outputs = learn(np.concatenate(ys))
     if not is_regressor(estimator):
         bare.classes_ = estimator.classes_
-    outline = Outline(
-        (sum(size[0] for size in sizes), width), reduce(np.promote_types, (each.dtype for each in outlines))
+    kind = MatrixKind(
+        (sum(size[0] for size in sizes), width), reduce(np.promote_types, (each.dtype for each in kinds))
     )
-    return _counted(blocks.then(partial(_prepared, bare, suffix, n_outputs)), sizes, outline), n_outputs
+    return _counted(blocks.then(partial(_prepared, bare, suffix, n_outputs)), sizes, kind), n_outputs
 
 
 def lazy_outputs(estimator: Any, method: str, X: Any) -> Any:
@@ -98,7 +100,7 @@ def lazy_outputs(estimator: Any, method: str, X: Any) -> Any:
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array for X; got {X.ndim} dimensions.")
     function = getattr(copy.deepcopy(estimator).set_params(n_jobs=1), method)
-    zeros = np.zeros((1, X.shape[1]))
+    zeros = np.zeros((1, estimator.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]))
     return mapped(
         function, X, function(type(X._meta)(zeros, columns=X.columns) if hasattr(X, "columns") else zeros)
     )
@@ -106,8 +108,8 @@ def lazy_outputs(estimator: Any, method: str, X: Any) -> Any:
 
 def _survey(
     estimator: Any, suffix: str, block: list[Any], k: int
-) -> tuple[tuple[int, float], Outline, Array]:
-    """Return the block's size, its outline, and targets that stand for its own."""
+) -> tuple[tuple[int, float], MatrixKind, Array]:
+    """Return the block's size, its kind, and targets that stand for its own."""
     try:
         X, y = as_matrix(block[0], f"X{suffix}"), block[1]
         check_finite(X, f"X{suffix}")
@@ -116,7 +118,7 @@ def _survey(
             few = y.max(axis=0, keepdims=True)
         else:
             few = labels.distinct(y := labels.as_labels(y, f"y{suffix}"), f"y{suffix}")
-        return _size(as_sample(X, y, block[2], suffix)), Outline(X.shape, X.dtype), few
+        return _size(as_sample(X, y, block[2], suffix)), MatrixKind(X.shape, X.dtype), few
     except ValueError as error:
         raise ValueError(f"In block {k}: {error}") from error
 
@@ -131,10 +133,10 @@ def _size(sample: Sample) -> tuple[int, float]:
     return sample.n_rows, sample.weight
 
 
-def _counted(blocks: Blocks, sizes: Any, outline: Outline) -> LazySample:
+def _counted(blocks: Blocks, sizes: Any, kind: MatrixKind) -> LazySample:
     kept = [k for k, (count, _) in enumerate(sizes) if count]
     return LazySample(
-        blocks.only(kept), [sizes[k][0] for k in kept], sum(weight for _, weight in sizes), outline
+        blocks.only(kept), [sizes[k][0] for k in kept], sum(weight for _, weight in sizes), kind
     )
 
 

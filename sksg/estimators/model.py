@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.choice import choose, is_lazy
+from sksg.backends.choice import choose, is_lazy, on_gpu
 from sksg.backends.cpu import scans
+from sksg.backends.cpu.threads import threaded_blas
 from sksg.backends.network import passes
 from sksg.backends.network.layers import Architecture, Layers
 from sksg.estimators.forms import Model, dense
@@ -21,16 +22,21 @@ from sksg.estimators.parameters import Parameters
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.problem import Array
 
+BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
+"""The attributes that a live stream builds when they are read."""
 _OVERFLOW = "The scores overflow: X or the coefficients are too large, or the latter not finite."
 
 
-def blockwise(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
-    """Let a predict method take Dask input, and return a lazy array for it."""
+def where_the_data_is(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
+    """Run a predict method on the device that holds `X`, or lazily on its Dask blocks."""
 
     @wraps(method)
     def either(self: Any, X: Any) -> Any:
-        if type(X) is np.ndarray or not is_lazy(X):
+        if type(X) is np.ndarray or not (is_lazy(X) or on_gpu(X)):
             return method(self, X)
+        if on_gpu(X):
+            with choose("auto", X).working_on(X):
+                return method(self, X)
         from sksg.estimators.lazy import lazy_outputs
 
         return lazy_outputs(self, method.__name__, X)
@@ -121,13 +127,10 @@ class FittedModel(Parameters, BaseEstimator):
         plain = matrix is not None and coef.shape[1] == matrix.shape[1]
         if plain and (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
             return scores
-        backend = choose("auto", X)
-        with backend.working_on(X):
-            matrix = as_features(self, X, any_order=True)
-            if coef.shape[1] != matrix.shape[1]:
-                raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
-            scores = backend.scores(matrix, coef, intercept, self.n_jobs)
-        if scores is None:
+        matrix = as_features(self, X, any_order=True)
+        if coef.shape[1] != matrix.shape[1]:
+            raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
+        if (scores := choose("auto", X).scores(matrix, coef, intercept, self.n_jobs)) is None:
             raise ValueError(_OVERFLOW)
         return scores
 
@@ -140,7 +143,7 @@ class FittedModel(Parameters, BaseEstimator):
             )
         )
         backend = choose("auto", X)
-        with backend.working_on(X), np.errstate(all="ignore"):
+        with threaded_blas(self.n_jobs), np.errstate(all="ignore"):
             matrix = as_features(self, X)
             shape = Architecture(
                 (matrix.shape[1], *(part.size for part in layers.biases)), ACTIVATIONS[self._activation]

@@ -80,16 +80,16 @@ def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
         wants_sgd, sparse = bool(schedule or eta0 or batch_size or averages), hasattr(X, "indptr")
         one_go = p.max_iter >= 100 and p.tol is not None and not p.warm_start
         job = auto.Job(
-            bool(hidden),
-            loss,
-            alpha > 0 and not ratio,
-            wants_sgd,
-            streaming,
-            p.early_stopping,
-            one_go,
-            X.shape,
-            sparse,
-            not elsewhere,
+            network=bool(hidden),
+            loss=loss,
+            only_l2=alpha > 0 and not ratio,
+            wants_sgd=wants_sgd,
+            streaming=streaming,
+            early_stopping=p.early_stopping,
+            one_go=one_go,
+            shape=X.shape,
+            sparse=sparse,
+            row_by_row=not elsewhere,
         )
         solver = SGD() if isinstance(schedule, schedules.StochasticArmijo) else auto.choose(job)
     else:

@@ -33,8 +33,10 @@ class Progress:
     schedule_memory: dict[str, Any] = field(default_factory=dict)
     n_rows: int = 0
     """The rows of the training set, or of the stream so far."""
+    young: bool = False
+    """Whether those are the first few of a stream that started from nothing."""
     weight: float = 0.0
-    """Their total weight."""
+    """The rows' total weight."""
     baseline: float = 0.0
     """Their mean loss under the all-zero model, or 0 if that is not known."""
     experience: Array = field(default_factory=lambda: np.zeros(1))

@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from sksg.backends.choice import on_host
 from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
 from sksg.estimators.inputs import as_floats
-from sksg.estimators.model import blockwise
+from sksg.estimators.model import where_the_data_is
 from sksg.formulas.losses import LOSSES, MARGIN_LOSSES
 from sksg.problem import Array
 
@@ -40,11 +39,9 @@ class SGRegressor(RegressorMixin, BaseSG):
         -------
         self
         """
-        if self._live and self._live.hurry(self.__dict__, X, y, None, sample_weight):
-            return self
-        return self._train(X, y, sample_weight, streaming=True)
+        return self._partial_fit(X, y, None, sample_weight)
 
-    @blockwise
+    @where_the_data_is
     def predict(self, X: Any) -> Array:
         """Return predictions, with a column per target if there are several."""
         scores = self._scores(X)
@@ -53,7 +50,7 @@ class SGRegressor(RegressorMixin, BaseSG):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R^2."""
-        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
+        return self._scored(r2_score, X, y, sample_weight)
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         known = 0

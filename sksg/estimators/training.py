@@ -26,6 +26,8 @@ from sksg.solvers import Run
 from sksg.solvers.base import NETWORK_TOLERANCE
 from sksg.stopping import Control
 
+_SETTLED = 100  # Rows, after which a stream's statistics are roughly right.
+
 Report = Callable[[Callable[[], Model]], bool]
 """Takes a function that builds an epoch's model, and returns whether to stop."""
 
@@ -36,7 +38,7 @@ class Trained(NamedTuple):
     eta0: float
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Training:
     """Trains on one sample. Nothing that it is given is changed."""
 
@@ -100,6 +102,7 @@ class Training:
             schedule_key=keys[1],
             schedule_memory=_converted(run.pace.memory, problem.to_portable, problem.n_parameters),
             n_rows=n_rows,
+            young=self.streaming and not self.start and n_rows < _SETTLED and (not stream or stream.young),
             weight=weight,
             baseline=baseline,
             experience=np.full(self.n_outputs, n_rows * self._squared_slope(outcome, baseline)),
@@ -119,7 +122,10 @@ class Training:
 
         measure = partial(_measured, self.backend, self.regression, self.n_jobs)
         with np.errstate(all="ignore"):
-            found = _merged((so_far.feature_moments, so_far.target_moments), sample.total(measure, _merged))
+            features, targets = sample.total(measure, _merged)
+            if targets and so_far.target_moments and self.earlier and self.earlier.n_rows >= _SETTLED:
+                targets = targets.held_near(so_far.target_moments)
+            found = _merged((so_far.feature_moments, so_far.target_moments), (features, targets))
         for moments, name in zip(found, "Xy", strict=True):
             if moments:
                 moments.check_range(name)
@@ -155,7 +161,7 @@ class Training:
         schedule_key = [*solver_key, *_settings(schedule), method.l2, method.eta0, self.streaming]
 
         def carried(x: Array) -> Array:
-            return problem.from_portable(self.form.carried_over(x, earlier.scaler, scaler, self.streaming))
+            return problem.from_portable(self.form.carried_over(x, earlier, scaler, self.streaming))
 
         if self.start:
             x = problem.from_portable(self.form.from_user(scaler, self.start))

@@ -3,20 +3,41 @@
 from collections.abc import Callable
 from typing import Any
 
-Attributes = Callable[[], dict[str, Any]]
+import numpy as np
+
+from sksg.backends.choice import is_lazy
+from sksg.estimators.forms import Model
+
+_KNOWN_IN_ADVANCE = ("classes_", "n_features_in_", "feature_names_in_")
 
 
 class Watch:
-    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
-        self._given = {"estimator": estimator, "X": X, "y": y}
-        self._given["metadata"] = None if sample_weight is None else {"sample_weight": sample_weight}
+    def __init__(self, estimator: Any, X: Any, y: Any, weights: Any) -> None:
+        # scikit-learn builds a callback's model on a copy of this, so it must hold nothing of an earlier fit.
+        self._blank = type(estimator)(**estimator.get_params(deep=False))
+        weighted = weights is not None and not np.isscalar(weights)
+        data = (
+            {}
+            if is_lazy(X)
+            else {"X": X, "y": y, "metadata": {"sample_weight": weights} if weighted else None}
+        )
+        self._given = {"estimator": self._blank, **data}
         self._context = estimator._init_callback_context(max_subtasks=estimator.max_iter)
         self._context.call_on_fit_task_begin(**self._given)
 
-    def epoch(self, attributes: Attributes) -> bool:
-        """Return whether a callback asks to stop. `attributes` builds the model, if one wants it."""
+    def epoch(self, draft: Any, model: Callable[[], Model]) -> bool:
+        """Return whether a callback asks to stop. The model is built only if one wants it."""
+
+        def attributes() -> dict[str, Any]:
+            holder = type(draft)(**draft.get_params(deep=False))
+            holder._hold(model())
+            return vars(holder) | {
+                name: vars(draft)[name] for name in _KNOWN_IN_ADVANCE if name in vars(draft)
+            }
+
         context = self._context.subcontext("epoch").call_on_fit_task_begin(**self._given)
         return bool(context.call_on_fit_task_end(**self._given, reconstruction_attributes=attributes))
 
-    def end(self, attributes: Attributes) -> None:
-        self._context.call_on_fit_task_end(**self._given, reconstruction_attributes=attributes)
+    def end(self, draft: Any) -> None:
+        fitted = {name: value for name, value in vars(draft).items() if "callback" not in name}
+        self._context.call_on_fit_task_end(**self._given, reconstruction_attributes=fitted)

@@ -76,7 +76,8 @@ def test_a_diverging_candidate_stops_at_once_and_the_search_goes_on(capsys):
 def test_a_monitor_scores_each_epochs_model(hidden):
     (X, y), monitor = make(), ScoringMonitor(scoring="neg_log_loss")
     given = {"hidden_layer_sizes": hidden, "eta0": 0.01, "tol": None, "random_state": 0}
-    model = SGClassifier(max_iter=3, **given).set_callbacks(monitor).fit(X, y)
+    model = SGClassifier(hidden_layer_sizes=(2,), max_iter=1, tol=None).fit(X[:, :2], y)
+    model.set_params(max_iter=3, **given).set_callbacks(monitor).fit(X, y, sample_weight=2.0)
     expected = [
         -log_loss(y, SGClassifier(max_iter=k, **given).fit(X, y).predict_proba(X)) for k in (1, 2, 3, 3)
     ]

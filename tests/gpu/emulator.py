@@ -73,7 +73,8 @@ def _for_sm_90(result):
 def _type_of(value):
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous, "kernels index their arrays as contiguous"
-        return _cuda_types.CArray(value.dtype, value.ndim, True, True)
+        # Float32 stands in for the arrays above 2 GB, which CuPy indexes with 64 bits.
+        return _cuda_types.CArray(value.dtype, value.ndim, True, value.dtype != np.float32)
     if not np.isscalar(value):
         raise TypeError(f"{type(value)} is not supported for RawKernel")
     return _cuda_typerules.get_ctype_from_scalar("numpy", value)

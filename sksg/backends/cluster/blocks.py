@@ -17,16 +17,41 @@ _FAN_IN = 8
 
 
 def parts_of(values: Any) -> tuple[list[Any], list[float]]:
-    """Return a collection's blocks of whole rows, and their lengths, which are NaN where unknown."""
+    """Return a collection's blocks of whole rows, and their lengths, which are NaN where unknown.
+
+    Optimising would give X and y a shuffle each, whose row orders differ. As they are, they share its tasks.
+    """
     if not isinstance(values, dask.array.Array):
-        parts = values.to_delayed()  # This may merge partitions, so they are counted afterwards.
+        parts = values.to_delayed(optimize_graph=False)
+        if values.ndim == 2:  # Files may hold the same columns in another order.
+            parts = [dask.delayed(_in_order)(part, tuple(values.columns)) for part in parts]
         return parts, [math.nan] * len(parts)
     values = values.rechunk({1: -1}) if values.ndim > 1 and values.numblocks[1] > 1 else values
-    return list(values.to_delayed().ravel()), list(values.chunks[0])
+    return list(values.to_delayed(optimize_graph=False).ravel()), list(values.chunks[0])
 
 
-def aligned(named: dict[str, Any]) -> list[Any]:
-    """Return a list of the collections' rows per block of the first. The others may be in memory, or None."""
+def _in_order(frame: Any, columns: tuple[Any, ...]) -> Any:
+    if set(frame.columns) != set(columns):
+        raise ValueError(f"A partition has the columns {list(frame.columns)}; expected {list(columns)}.")
+    return frame if tuple(frame.columns) == columns else frame[list(columns)]
+
+
+def gathered(*collections: Any) -> tuple[Any, ...]:
+    """Bring the lazy ones to the client, from one computation, so that their rows stay paired."""
+    tasks = [
+        dask.delayed(_joined)(parts_of(each)[0], 0, None) if is_lazy(each) else None for each in collections
+    ]
+    return tuple(
+        each if found is None else found
+        for each, found in zip(collections, dask.compute(*tasks), strict=True)
+    )
+
+
+def aligned(named: dict[str, Any]) -> dict[int, list[Any]]:
+    """Return, by the number of each block of the first that has rows, all the collections' rows there.
+
+    The others may be in memory, or None.
+    """
     lazy = {name: parts_of(values) for name, values in named.items() if is_lazy(values)}
     measure = dask.delayed(lambda part: part.shape[0])
     (lengths,) = dask.compute(
@@ -55,11 +80,7 @@ def aligned(named: dict[str, Any]) -> list[Any]:
                 for start, end in pairwise(ends)
             ]
         )
-    return [
-        list(block)
-        for block, length in zip(zip(*columns, strict=True), lengths[first], strict=True)
-        if length
-    ]
+    return {k: list(block) for k, block in enumerate(zip(*columns, strict=True)) if lengths[first][k]}
 
 
 def _cut(parts: list[Any], ends: np.ndarray, start: int, end: int) -> Any:
@@ -67,11 +88,10 @@ def _cut(parts: list[Any], ends: np.ndarray, start: int, end: int) -> Any:
     return dask.delayed(_joined)(parts[first:last], int(start - ends[first]), int(end - ends[first]))
 
 
-def _joined(parts: list[Any], start: int, end: int) -> np.ndarray:
-    arrays = [np.asanyarray(part) for part in parts]
-    return (arrays[0] if len(arrays) == 1 else np.concatenate([part for part in arrays if len(part)]))[
-        start:end
-    ]
+def _joined(parts: list[Any], start: int, end: int | None) -> np.ndarray:
+    arrays = [np.asanyarray(part) for part in parts if len(part)] or [np.empty(0)]
+    join = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
+    return (arrays[0] if len(arrays) == 1 else join(arrays))[start:end]
 
 
 @dataclass

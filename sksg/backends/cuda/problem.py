@@ -9,7 +9,7 @@ from sksg.backends.sampled import MatrixProblem
 from sksg.problem import Array
 from sksg.sampling import Sampler, is_long
 
-_ENTRIES_PER_STEP = 2**22  # Reading these takes about as long as launching a step's kernels.
+_ENTRIES_PER_STEP = 2**22  # A guess at what keeps the device busy, until it is measured.
 
 
 class CudaProblem(MatrixProblem):

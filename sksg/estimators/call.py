@@ -1,0 +1,218 @@
+"""The course of one call to `fit` or `partial_fit`. Its changes go to a draft, and count only on success."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from sksg.backends.choice import NUMPY, choose, is_lazy, on_host
+from sksg.backends.network.layers import Architecture
+from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model
+from sksg.estimators.inputs import as_features, as_sample
+from sksg.estimators.live import Live
+from sksg.estimators.model import BUILT_ON_DEMAND
+from sksg.estimators.parameters import Method, check_each, resolve
+from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
+from sksg.estimators.training import Training, first_seed
+from sksg.estimators.watching import Watch
+from sksg.formulas.activations import ACTIVATIONS
+from sksg.formulas.losses import LOSSES
+from sksg.history import continued
+from sksg.problem import Array
+from sksg.sample import Sample
+from sksg.sampling import Sampler
+from sksg.solvers import ScaleFree
+
+if TYPE_CHECKING:
+    from sksg.estimators.base import BaseSG
+
+
+class Given(NamedTuple):
+    """Data as the user gave it."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+class Call:
+    def __init__(self, estimator: "BaseSG", given: Given, streaming: bool) -> None:
+        check_each(estimator, estimator._losses, streaming)
+        if given.y is None:
+            raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+        self._estimator, self._given, self._streaming = estimator, given, streaming
+        self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
+        self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
+        # Without callbacks, their tasks would take longer than a small epoch.
+        self._watch = (
+            Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
+        )
+        self._draft: Any = object.__new__(type(estimator))
+        self._draft.__dict__ = dict(estimator.__dict__)
+
+    def run(
+        self, classes: Any = None, initial: Model = (None, None), validation: Given | None = None
+    ) -> None:
+        draft, streaming, resuming = self._draft, self._streaming, self._resuming
+        if streaming and resuming and LOSSES[draft._loss].log_link != LOSSES[draft.loss].log_link:
+            raise ValueError(
+                f"A model of loss={draft._loss!r} cannot go on with loss={draft.loss!r}, whose scores mean "
+                "something else. Call fit, or start from a clone."
+            )
+        with self._backend.working_on(self._given.X):
+            known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
+            learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
+            sample, n_outputs = self._sample(
+                self._given, "", learn, reset=not known, min_rows=0 if streaming and resuming else 1
+            )
+            elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
+            method = resolve(draft, streaming, sample.X, elsewhere)
+            form = self._form(method, sample.X, n_outputs)
+            if streaming and isinstance(method.solver, ScaleFree):
+                self._learn_live(method, form, sample)
+            else:
+                self._train(method, form, sample, initial, validation)
+
+    def _train(
+        self, method: Method, form: Form, sample: Any, initial: Model, validation: Given | None
+    ) -> None:
+        draft, streaming = self._draft, self._streaming
+        draft._settle()
+        earlier = draft._progress if self._resuming else None
+        totals = draft._class_totals(sample, earlier if streaming else None)
+        sample, held_out = self._weighted(sample, totals), None
+        if validation:
+            encode = partial(draft._encode, name="y_val", n_outputs=form.n_outputs)
+            held_out = self._sample(validation, "_val", lambda y: (encode(y), form.n_outputs))[0]
+            self._has_weight((held_out := self._weighted(held_out, totals)).weight, "sample_weight_val")
+        if not self._has_weight(sample.weight, "sample_weight"):
+            return
+        seed = earlier.seed if earlier else first_seed(draft.random_state)
+        if draft.early_stopping and not held_out:
+            sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
+
+        training = Training(
+            parameters=draft,
+            backend=self._backend,
+            method=method,
+            form=form,
+            regression=is_regressor(draft),
+            streaming=streaming,
+            earlier=earlier,
+            start=self._start(form, initial),
+            seed=seed,
+            n_jobs=1 if self._lazy else draft.n_jobs,
+        )
+        progress, outcome, eta0 = training.run(
+            sample, held_out, partial(self._watch.epoch, draft) if self._watch else None
+        )
+
+        draft._hold(form.to_user(progress.scaler, progress.model))
+        draft._progress = replace(progress, class_totals=totals)
+        draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
+        draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
+        draft.optimality_ = outcome.optimality
+        draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
+        draft.history_ = (
+            continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
+        )
+        if self._watch:
+            self._watch.end(draft)
+        self._estimator.__dict__ = draft.__dict__
+
+    def _learn_live(self, method: Method, form: Form, sample: Sample) -> None:
+        """Give a `scale_free` stream a chunk that needed the full checks."""
+        draft = self._draft
+        settings = settings_of(draft, method, form.n_outputs)
+        chunk = chunk_of(sample, settings)
+        if not self._has_weight(sample.reweighted(settings.class_weights).weight, "sample_weight"):
+            return
+        live = draft._live if self._resuming else None
+        if live and live.key == key_of(draft) and not draft._was_assigned():
+            live.stream.configure(settings)
+        else:
+            draft._settle()
+            earlier = draft._progress if self._resuming else None
+            stream = new_stream(sample.X, form.n_outputs, settings, self._start(form, always=True), earlier)
+            random = (earlier.seed, earlier.draws) if earlier else (first_seed(draft.random_state), 0)
+            past = (draft.t_, draft.history_) if earlier else (1.0, None)
+            live = Live(stream, Sampler(*random), key_of(draft), *past)
+        attributes = {name: value for name, value in vars(draft).items() if name not in BUILT_ON_DEMAND}
+        attributes |= {
+            "_live": live,
+            "_progress": None,
+            "_trained_loss": draft.loss,
+            "solver_": method.solver,
+        }
+        attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
+        live.learn(*chunk, draft.shuffle)
+        self._estimator.__dict__ = attributes
+        live.trust(attributes)
+        if draft.verbose:
+            print(f"{live.log[-1][1]:4d}: loss {live.log[-1][0]:.6g}, rows {live.t - 1:.0f}")
+
+    def _sample(
+        self, given: Given, suffix: str, learn: Callable[[Any], tuple[Array, int]], **checks: Any
+    ) -> tuple[Any, int]:
+        """Return a checked sample, and the number of outputs, which `learn` tells."""
+        X, backend = given.X, self._backend
+        if is_lazy(X):
+            if backend is not NUMPY:
+                raise ValueError("backend='cupy' cannot take Dask input. Set backend='numpy'.")
+            from sksg.estimators.lazy import lazy_sample
+
+            return lazy_sample(self._draft, given, suffix, checks.get("reset", False), lambda y: learn(y)[1])
+        matrix = as_features(self._draft, on_host(X) if backend is NUMPY else X, f"X{suffix}", **checks)
+        targets, n_outputs = learn(given.y)
+        return as_sample(backend.adopt(matrix), targets, given.weights, suffix), n_outputs
+
+    def _weighted(self, sample: Any, class_totals: Array | None) -> Any:
+        by_class = self._draft._class_weights(class_totals)
+        return sample if by_class is None else sample.changed(partial(Sample.reweighted, by_class=by_class))
+
+    def _has_weight(self, weight: float, name: str) -> bool:
+        """Only a stream that is under way may be given none."""
+        if not (0 < weight < np.inf or (weight == 0 and self._streaming and self._resuming)):
+            raise ValueError(f"{name}, times any class weights, must have a non-zero, finite sum.")
+        return weight > 0
+
+    def _form(self, method: Method, matrix: Any, n_outputs: int) -> Form:
+        draft = self._draft
+        held = tuple(map(np.size, draft.intercepts_[:-1])) if self._resuming and draft._is_network else ()
+        if self._resuming and (held != method.hidden or self._estimator._activation != draft.activation):
+            raise ValueError(
+                "hidden_layer_sizes or activation has changed, so the model cannot go on. Call fit without "
+                "warm_start, or start from a clone."
+            )
+        if not method.hidden:
+            return LinearForm(n_outputs, matrix.shape[1])
+        # Narrow integers are held as float32, yet must give what float64 gives.
+        single = (
+            matrix.dtype == np.float32 and getattr(getattr(self._given.X, "dtype", None), "kind", "f") == "f"
+        )
+        shape = Architecture((matrix.shape[1], *method.hidden, n_outputs), ACTIVATIONS[draft.activation])
+        return NetworkForm(shape, np.float32 if single else np.float64)
+
+    def _start(self, form: Form, initial: Model = (None, None), always: bool = False) -> Model | None:
+        """Return the starting model. None means the default or, unless `always`, where training left off."""
+        draft = self._draft
+        held = [getattr(draft, name, None) for name in form.attributes] if self._resuming else [None, None]
+        if not self._resuming and (draft.warm_start or always):
+            held[0] = getattr(draft, form.attributes[0], None)
+        start = tuple(own if given is None else given for own, given in zip(held, initial, strict=True))
+        if start[0] is None and start[1] is None:
+            return None
+        names = [
+            own if given is None and self._resuming else name
+            for own, name, given in zip(
+                form.attributes, ("coef_init", "intercept_init"), initial, strict=True
+            )
+        ]
+        model = form.checked((start[0], start[1]), (names[0], names[1]), draft.fit_intercept)
+        progress = draft._progress if self._resuming and not always else None
+        return (
+            None if progress and same_model(model, form.to_user(progress.scaler, progress.model)) else model
+        )
