@@ -17,6 +17,7 @@ from sksg.problem import Problem
 from sksg.solvers.base import Epoch, Run, Solver
 
 _CHALLENGE_STEPS = 100
+_WRAPPERS = ("sksg.", "sklearn.callback.")
 
 
 class Control(NamedTuple):
@@ -108,10 +109,11 @@ class Judge:
         if self._seeks_optimum and not self._certified and self._is_optimal():
             return True
         if out_of_budget:
+            goal = "the optimum" if self._seeks_optimum else "a plateau"
             # It starts as scikit-learn's does, so that programs' warning filters still match.
             warn(
                 "Maximum number of iteration reached before convergence. "
-                "Raise max_iter or tol, or set tol=None."
+                f"To reach {goal}, raise max_iter or tol; or set tol=None."
             )
         elif self._seeks_optimum:
             warn(
@@ -137,7 +139,7 @@ class Judge:
 def warn(message: str) -> None:
     """Warn from the line that called into the package."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    inside = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("sksg."), frames)
+    inside = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(_WRAPPERS), frames)
     warnings.warn(message, ConvergenceWarning, stacklevel=1 + len(list(inside)))
 
 

@@ -13,15 +13,13 @@ _KNOWN_IN_ADVANCE = ("classes_", "n_features_in_", "feature_names_in_")
 
 class Watch:
     def __init__(self, estimator: Any, X: Any, y: Any, weights: Any) -> None:
-        # scikit-learn builds a callback's model on a copy of this, so it must hold nothing of an earlier fit.
-        self._blank = type(estimator)(**estimator.get_params(deep=False))
         weighted = weights is not None and not np.isscalar(weights)
         data = (
             {}
             if is_lazy(X)
             else {"X": X, "y": y, "metadata": {"sample_weight": weights} if weighted else None}
         )
-        self._given = {"estimator": self._blank, **data}
+        self._given = {"estimator": estimator, **data}
         self._context = estimator._init_callback_context(max_subtasks=estimator.max_iter)
         self._context.call_on_fit_task_begin(**self._given)
 
@@ -31,13 +29,13 @@ class Watch:
         def attributes() -> dict[str, Any]:
             holder = type(draft)(**draft.get_params(deep=False))
             holder._hold(model())
-            return vars(holder) | {
-                name: vars(draft)[name] for name in _KNOWN_IN_ADVANCE if name in vars(draft)
-            }
+            # scikit-learn sets these on a copy of the estimator, in which no earlier fit may remain.
+            known = {name: vars(draft)[name] for name in _KNOWN_IN_ADVANCE if name in vars(draft)}
+            return {"__dict__": vars(holder) | known}
 
         context = self._context.subcontext("epoch").call_on_fit_task_begin(**self._given)
         return bool(context.call_on_fit_task_end(**self._given, reconstruction_attributes=attributes))
 
     def end(self, draft: Any) -> None:
         fitted = {name: value for name, value in vars(draft).items() if "callback" not in name}
-        self._context.call_on_fit_task_end(**self._given, reconstruction_attributes=fitted)
+        self._context.call_on_fit_task_end(**self._given, reconstruction_attributes={"__dict__": fitted})

@@ -140,7 +140,7 @@ def test_bad_data_is_named_and_changes_nothing(arguments, message):
 
 
 @pytest.mark.parametrize("name", SGClassifier().get_params())
-@pytest.mark.parametrize("value", ["nonsense", np.nan, [1]], ids=str)
+@pytest.mark.parametrize("value", ["nonsense", np.nan, [-1]], ids=str)
 def test_bad_parameters_are_named(name, value):
     with pytest.raises(ValueError, match=name):
         SGClassifier(**{name: value}).fit(X, y)

@@ -103,7 +103,8 @@ class NetworkProblem(MatrixProblem):
         return float(self.row_smoothness().mean()) * max(inputs, 0.5)
 
     def parameter_scale(self) -> float:
-        return 0.4 * self.target_size**0.5 / math.sqrt(max(self._typical_norm, *self.shape.sizes[1:-1], 16))
+        size = 1.0 if self.units else self.target_size  # In standard units, a chunk's own says nothing.
+        return 0.4 * size**0.5 / math.sqrt(max(self._typical_norm, *self.shape.sizes[1:-1], 16))
 
     def amortising_batch(self) -> int:
         work = self.n_parameters - (self._width - self.row_size) * self.shape.sizes[1]
