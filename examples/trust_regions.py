@@ -4,7 +4,6 @@ python -m examples.trust_regions [number of seeds] [data set ...]
 """
 
 import sys
-import warnings
 
 import numpy as np
 from matplotlib import pyplot
@@ -20,9 +19,7 @@ SEEDS = range(int(sys.argv[1]) if sys.argv[1:] else 10)
 TRAINING_ROWS = {"a9a": 22_793, "htru2": 10_000, "cina0": 10_000, "mnist": 50_000, "ijcnn1_12": 35_000}
 PLOTTED, PASSES, STEPS = ("a9a", "htru2"), 100, (0.001, 0.01, 0.1, 1.0)
 METHODS = {"SIRTR": {"solver": "sirtr"}, "STORM": {"solver": "storm"}}
-METHODS |= {
-    f"TRish {step:g}": {"solver": "trish", "eta0": step, "max_iter": PASSES, "tol": None} for step in STEPS
-}
+METHODS |= {f"TRish {step:g}": {"solver": "trish", "eta0": step} for step in STEPS}
 
 
 def averaged(models):
@@ -34,7 +31,6 @@ def averaged(models):
     return models[0]
 
 
-warnings.simplefilter("ignore")  # A fit that runs out of passes shows that in the table.
 figure, axes = pyplot.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
 print(f"Test error in % (passes), mean of {len(SEEDS)} seeds")
 print(f"{'':10}{'logistic':>9}", *(f"{name:>12}" for name in METHODS))
@@ -51,7 +47,7 @@ for name in sys.argv[2:] or TRAINING_ROWS:
     watch = {"X_val": X_test, "y_val": y_test} if name in PLOTTED else {}
     cells, curves = [], {}
     for label, method in METHODS.items():
-        shared = {"loss": "sigmoid_squared", **method}
+        shared = {"loss": "sigmoid_squared", "max_iter": PASSES, "tol": None, **method}
         SGClassifier(**shared | {"max_iter": 1}).fit(X, y)  # Keeps compilation out of the times.
         models = [SGClassifier(random_state=seed, **shared).fit(X, y, **watch) for seed in SEEDS]
         error = np.mean([1 - model.score(X_test, y_test) for model in models])

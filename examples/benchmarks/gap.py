@@ -14,8 +14,8 @@ from examples.benchmarks.optimum import SETS, objective
 from examples.benchmarks.peers import Task, peers
 from sksg import SGClassifier
 
-TASK, SECONDS = Task("log_loss", 1e-4), 1.0
-SHOWN = ("newton-cholesky", "liblinear", "lbfgs", "saga", "cyanure")
+TASK, SECONDS = Task("log_loss", 1e-4), 0.4
+SHOWN = ("newton-cholesky", "liblinear", "lbfgs", "newton-cg", "saga")
 
 
 def ours(tol):
@@ -25,7 +25,7 @@ def ours(tol):
 def curve(build, X, y, best):
     for tol in 10.0 ** -np.arange(1, 11):
         model = build(tol)
-        seconds = race(lambda model=model: model.fit(X, y), budget=0.05)[0]
+        seconds = race(lambda model=model: model.fit(X, y), budget=0)[0]
         yield seconds, (gap := max(objective(TASK, X, y, model.coef_, model.intercept_) / best - 1, 1e-10))
         if seconds > SECONDS or gap < 1e-8:
             return
@@ -42,9 +42,15 @@ def main():
         for peer, build in peers(TASK, X.shape, 1, sparse.issparse(X)).items():
             if peer in SHOWN:
                 ax.plot(*np.transpose(list(curve(build, X, y, best))), f"C{SHOWN.index(peer)}.-", label=peer)
-        ax.set(title=f"Logistic regression on {name}", xlabel="seconds", xscale="log", yscale="log")
+        ax.set(
+            title=f"Logistic regression on {name}",
+            xlabel="seconds",
+            xscale="log",
+            yscale="log",
+            xlim=(3e-3, 2),
+        )
     axes[0].set(ylabel="relative gap to the optimum", ylim=(5e-11, 1))
-    axes[0].legend()
+    axes[0].legend(loc="lower left")
     figure.savefig("gap.png", dpi=100)
 
 

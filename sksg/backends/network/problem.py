@@ -104,6 +104,7 @@ class NetworkProblem(MatrixProblem):
 
     def parameter_scale(self) -> float:
         size = 1.0 if self.units else self.target_size  # In standard units, a chunk's own says nothing.
+        size *= min(1.0, self.n_rows / 16)  # A step from very few rows is mostly noise.
         return 0.4 * size**0.5 / math.sqrt(max(self._typical_norm, *self.shape.sizes[1:-1], 16))
 
     def amortising_batch(self) -> int:
