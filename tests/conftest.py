@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -7,3 +8,9 @@ def one_thread():
     """Tests run in several processes, whose idle BLAS threads would spin against each other."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """`random_state=None` draws from NumPy's global generator."""
+    np.random.seed(0)
