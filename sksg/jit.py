@@ -1,7 +1,9 @@
 """Compile kernels with Numba, once per install."""
 
+import gc
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -61,7 +63,7 @@ class Kernel:
         """Return the machine code for arguments of these types. It does not check later calls' types."""
         key = _type_key(arguments)
         if key not in self._compiled:
-            with _COMPILING:  # Threads that meet a kernel together would each compile it.
+            with _COMPILING, _no_collections():  # Threads that meet a kernel together would each compile it.
                 if key not in self._compiled:
                     self._compiled[key] = self._specialise(key).compile(tuple(map(numba.typeof, arguments)))
         return self._compiled[key]
@@ -86,6 +88,18 @@ class Bindings(dict[Kernel, Callable[..., Any]]):
         if kernel not in self:
             self[kernel] = kernel.bound(*arguments)
         return self[kernel](*arguments)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Numba makes so many objects that scanning them for garbage takes a quarter of its start-up."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -142,10 +142,10 @@ class Swept(NamedTuple):
 class Ascent(NamedTuple):
     """The outcome of a dual sweep."""
 
-    rows: int
     loss: float
+    """The mean over the rows at their visits."""
     gap: float
-    """Like `loss`, the mean over the rows at their visits."""
+    """An estimate from the same visits."""
     bound: float
     """A lower bound on the objective."""
 

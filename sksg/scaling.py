@@ -62,6 +62,10 @@ class Units(NamedTuple):
     centre: Array
     factor: Array
 
+    def are_raw(self) -> bool:
+        """Return whether they change nothing, as for one-hot data."""
+        return not ((self.factor != 1).any() or self.centre.any())
+
 
 @dataclass(frozen=True)
 class Scaler:

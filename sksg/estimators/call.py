@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from sksg.backends.choice import NUMPY, choose, is_lazy, on_host
+from sksg.backends.cpu.compressing import compressed
 from sksg.backends.network.layers import Architecture
 from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model
-from sksg.estimators.inputs import as_features, as_sample
+from sksg.estimators.inputs import as_features, as_sample, check_finite
 from sksg.estimators.live import Live
 from sksg.estimators.model import BUILT_ON_DEMAND
 from sksg.estimators.parameters import Method, check_each, resolve
@@ -46,6 +47,8 @@ class Call:
         self._estimator, self._given, self._streaming = estimator, given, streaming
         self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
         self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
+        self._elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
+        self._scans_late = not (streaming or self._elsewhere)
         # Without callbacks, their tasks would take longer than a small epoch.
         self._watch = (
             Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
@@ -65,11 +68,14 @@ class Call:
         with self._backend.working_on(self._given.X):
             known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
             learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
-            sample, n_outputs = self._sample(
-                self._given, "", learn, reset=not known, min_rows=0 if streaming and resuming else 1
+            checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
+            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._scans_late, **checks)
+            method = resolve(draft, streaming, sample.X, n_outputs, self._elsewhere)
+            either = not (streaming or self._elsewhere or method.hidden) and method.solver.same_on_csr(
+                method.l1
             )
-            elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
-            method = resolve(draft, streaming, sample.X, elsewhere)
+            if either and (matrix := compressed(sample.X)) is not None:
+                sample, method = replace(sample, X=matrix), resolve(draft, False, matrix, n_outputs, "")
             form = self._form(method, sample.X, n_outputs)
             if streaming and isinstance(method.solver, ScaleFree):
                 self._learn_live(method, form, sample)
@@ -93,6 +99,9 @@ class Call:
         seed = earlier.seed if earlier else first_seed(draft.random_state)
         if draft.early_stopping and not held_out:
             sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
+        # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
+        if self._scans_late and not (draft.standardize and sample.members is None):
+            check_finite(sample.X, "X", draft.n_jobs)
 
         training = Training(
             parameters=draft,

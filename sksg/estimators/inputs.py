@@ -82,8 +82,12 @@ def as_features(
     reset: bool = False,
     min_rows: int = 1,
     any_order: bool = False,
+    scan: bool = True,
 ) -> Any:
-    """Return `X` as a finite matrix for the kernels, with the features that `estimator` knows or learns."""
+    """Return `X` as a finite matrix for the kernels, with the features that `estimator` knows or learns.
+
+    Without `scan`, `check_finite` of a matrix on the host is left to the caller.
+    """
     if on_gpu(X):
         from sksg.backends.cuda.matrix import checked
 
@@ -93,7 +97,7 @@ def as_features(
     if name != "X" and matrix.shape[1] != estimator.n_features_in_:
         raise ValueError(f"{name} has {matrix.shape[1]} features, but X has {estimator.n_features_in_}.")
     _check_features(estimator, X, matrix, reset)
-    if not on_gpu(X):
+    if scan and not on_gpu(X):
         check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
     return matrix
 

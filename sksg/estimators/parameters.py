@@ -64,12 +64,13 @@ class Method(NamedTuple):
     hidden: tuple[int, ...]
 
 
-def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
+def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: str) -> Method:
     """Check in combination what `check_each` has checked. `elsewhere` names any backend but the CPU's own."""
     if p.penalty == "elasticnet" and p.l1_ratio is None:
         raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
     ratio = {None: 0.0, "l2": 0.0, "l1": 1.0, "elasticnet": p.l1_ratio}[p.penalty] or 0.0
     alpha = float(p.alpha) if p.penalty else 0.0
+    l1, l2 = alpha * float(ratio), alpha * (1 - float(ratio))
     loss, (schedule, eta0) = LOSSES[p.loss], _step_rule(p)
     batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)
     hidden = _hidden_sizes(p.hidden_layer_sizes)
@@ -82,12 +83,13 @@ def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
         job = auto.Job(
             network=bool(hidden),
             loss=loss,
-            only_l2=alpha > 0 and not ratio,
+            l1=l1,
+            l2=l2,
             wants_sgd=wants_sgd,
             streaming=streaming,
             early_stopping=p.early_stopping,
             one_go=one_go,
-            shape=X.shape,
+            shape=(X.shape[0], X.shape[1], n_outputs),
             sparse=sparse,
             row_by_row=not elsewhere,
         )
@@ -95,9 +97,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, elsewhere: str) -> Method:
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
-    method = Method(
-        loss, alpha * float(ratio), alpha * (1 - float(ratio)), solver, schedule, eta0, batch_size, hidden
-    )
+    method = Method(loss, l1, l2, solver, schedule, eta0, batch_size, hidden)
     _check_combination(method, elsewhere)
     if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
         raise ValueError(

@@ -14,6 +14,7 @@ from sksg.backends.cpu.threads import serial_blas, threaded_blas
 from sksg.backends.sampled import Objective
 from sksg.driver import Driver, Outcome
 from sksg.estimators.forms import Form, Model
+from sksg.estimators.inputs import check_finite
 from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MULTINOMIAL
@@ -221,6 +222,8 @@ def _measured(backend: Backend, regression: bool, n_jobs: int | None, sample: Sa
     # Weights as large as 1e300 are as good as any, but their products with squares are not.
     given = None if sample.weights is None else sample.weights / sample.weight, sample.members, n_jobs
     features = backend.device.column_moments(sample.X, *given)._replace(weight=sample.weight)
+    if backend is NUMPY and not np.isfinite(features.mean).all():
+        check_finite(sample.X, "X")
     targets = NUMPY.device.column_moments(sample.targets, *given) if regression else None
     return features, targets and targets._replace(weight=sample.weight)
 

@@ -16,14 +16,16 @@ from sksg.solvers.sgd import SGD
 class Job(NamedTuple):
     network: bool
     loss: Loss
-    only_l2: bool
+    l1: float
+    l2: float
     wants_sgd: bool
     """Whether a step, a schedule, a batch size or averaging is set."""
     streaming: bool
     early_stopping: bool
     one_go: bool
     """Whether the fit starts from zero and has the budget to converge."""
-    shape: tuple[int, int]
+    shape: tuple[int, int, int]
+    """Rows, features and outputs."""
     sparse: bool
     row_by_row: bool
     """Whether the problem offers single-row methods."""
@@ -38,11 +40,18 @@ def choose(job: Job) -> Solver:
         return SGD()
     if job.early_stopping:
         return SAGA() if job.loss.smooth else SGD()
-    n_rows, n_features = job.shape
-    if job.row_by_row and job.sparse and job.one_go and job.only_l2 and SDCA.takes_loss(job.loss):
-        if not job.loss.smooth:
-            # A narrow problem's Hessian is cheap, so Newton's method is never far behind.
-            return SDCA() if n_features > 2000 else SDCA(patience=10)
-        if n_features > max(2000, 2 * n_rows):
-            return SDCA()
-    return Newton()
+    dual = job.row_by_row and job.one_go and (job.l1 or job.l2) and SDCA.takes_loss(job.loss)
+    return (_dual(job) if dual else None) or Newton()
+
+
+def _dual(job: Job) -> SDCA | None:
+    """Return SDCA where the Hessian is too large to hold, and slow to do without."""
+    n_rows, n_features, n_outputs = job.shape
+    if not job.loss.smooth and n_features > min(2000, max(200, n_rows / 10)):
+        return SDCA()
+    if job.l1:
+        broad = n_outputs > 1 or (job.sparse and job.l2)  # Otherwise few weights are in play.
+        return SDCA() if broad and n_features * n_outputs > 2000 else None
+    if job.sparse and not job.loss.smooth:
+        return SDCA(patience=10)  # A narrow problem's Hessian is cheap, so Newton is never far behind.
+    return SDCA() if job.sparse and n_features > max(2000, 2 * n_rows) else None

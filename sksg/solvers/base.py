@@ -127,6 +127,10 @@ class Solver(BaseEstimator):
     def check(self) -> None:
         """Raise ValueError if a parameter is invalid."""
 
+    def same_on_csr(self, l1: float) -> bool:
+        """Return whether dense and CSR rows give it the same result, so that either may be used."""
+        return False
+
     def is_noisy(self, problem: Problem) -> bool:
         """At a kink, even an exact gradient does not shrink near the optimum."""
         return self.noisy or not problem.loss.smooth

@@ -22,6 +22,9 @@ class GD(Solver):
     searches = (Armijo, Exact)
     takes_batches = False
 
+    def same_on_csr(self, l1: float) -> bool:
+        return True
+
     def default_schedule(self, problem: Problem, step_is_given: bool, streaming: bool) -> Schedule:
         if problem.loss.smooth and not step_is_given:
             return Armijo(start="secant")

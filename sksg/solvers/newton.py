@@ -26,6 +26,9 @@ class Newton(StepFree):
     def takes_loss(cls, loss: Loss) -> bool:
         return loss.has_optimum
 
+    def same_on_csr(self, l1: float) -> bool:
+        return True
+
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         return newton_epochs(problem, run)
 

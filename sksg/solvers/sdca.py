@@ -19,8 +19,9 @@ from sksg.solvers.registry import register
 class SDCA(StepFree):
     """Dual coordinate ascent (Shalev-Shwartz and Zhang, 2013): an exact step for one row at a time.
 
-    It is at its best on wide, sparse data, and stops on the duality gap. It needs L2 and starts
-    from zero, so it leaves to `newton` a fit without a penalty, a warm start and a stream.
+    It is at its best on wide, sparse data, and stops on the duality gap. It needs a penalty and
+    starts from zero, so it leaves to `newton` a fit without one, a warm start and a stream. Where L2
+    is weak or absent, each sweep is a proximal point step; without L2, an epoch has four sweeps.
 
     Parameters
     ----------
@@ -31,7 +32,6 @@ class SDCA(StepFree):
 
     patience: float = 80
 
-    takes_l1 = False
     row_by_row = True
 
     def check(self) -> None:
@@ -41,8 +41,11 @@ class SDCA(StepFree):
     def takes_loss(cls, loss: Loss) -> bool:
         return loss.has_optimum and loss.name not in ("poisson", "sigmoid_squared")
 
+    def same_on_csr(self, l1: float) -> bool:
+        return True
+
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
-        if problem.l2 and not (run.x.any() or run.streaming):
+        if (problem.l1 or problem.l2) and not (run.x.any() or run.streaming):
             yield from self._ascent(problem, run)
             if not problem.value(run.x) < problem.baseline():
                 run.x[:] = 0
@@ -54,12 +57,13 @@ class SDCA(StepFree):
         gaps: list[float] = []
         patience, optimism = self.patience * (1 if problem.loss.smooth else 4), 1.0
         while True:
-            _, loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
+            for _ in range(1 if problem.l2 else 4):
+                loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
             value, gap = loss + problem.penalty(x), math.inf
             if not value + estimate < 50 * run.baseline:
                 return
             gaps.append(min([max(estimate, 1e-300), *gaps[-1:]]))
-            recent = gaps[-7:]
+            recent = gaps[-max(7, len(gaps) * 2 // 3) :]
             rate = (recent[-1] / recent[0]) ** (1 / max(1, len(recent) - 1))
             # The rows' gaps at their visits are free, and tell when the real one is worth a pass.
             if run.tol is not None and estimate * rate**0.5 * optimism <= run.allowance(value):
@@ -69,5 +73,7 @@ class SDCA(StepFree):
             run.move(x, n)
             yield Epoch(value, 1.0, n, gap)
             goal = run.allowance(value) or 1e-12 * value
-            if (len(gaps) >= 8 and gaps[-1] * rate**patience > goal) or gaps[-1] < goal / 1e6:
+            if (len(gaps) >= max(8, patience / 4) and gaps[-1] * rate**patience > goal) or gaps[
+                -1
+            ] < goal / 1e6:
                 return

@@ -85,6 +85,9 @@ class SGD(SweepSolver):
         check_number("momentum", self.momentum, "[0, 1)")
         check_flag("nesterov", self.nesterov)
 
+    def same_on_csr(self, l1: float) -> bool:
+        return not (l1 or self.momentum)
+
     def batch_size(self, problem: Problem, run: Run) -> int:
         searches = isinstance(run.pace.schedule, StochasticArmijo) and not run.batch_size
         return max(super().batch_size(problem, run), min(64, problem.n_rows) if searches else 1)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sksg import SGClassifier, SGRegressor, schedules, solvers
+from sksg.backends.cpu import compressing
 from tests.samples import estimator, make
 
 X, y = make("multiclass", density=np.array([1, 1, 0.5, 0.3, 0.5, 1]))
@@ -98,6 +99,34 @@ def test_malformed_matrices_are_refused(form, part, place, value):
     for call in (lambda: model.fit(bad, y), lambda: model.partial_fit(bad, y), lambda: model.predict(bad)):
         with pytest.raises(ValueError, match=f"malformed {form.upper()}"):
             call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("given", [{}, {"eta0": 0.01, "max_iter": 2, "tol": None}], ids=["auto", "sgd"])
+def test_a_matrix_of_mostly_zeros_gives_the_dense_result(given, dtype, monkeypatch):
+    X, y = make("multiclass", n=3000, d=50, density=np.r_[1, 0.95, np.full(48, 0.1)])
+    X, model = (X + 3 * (X != 0)).astype(dtype), SGClassifier(random_state=0, **given)
+    assert_array_equal(compressing.compressed(X).toarray(), X)
+    with pytest.raises(ValueError, match="NaN, first at row 3, column 2"):
+        model.fit(spoiled(X, np.nan), y)
+    found = model.fit(X, y).predict_proba(X)
+    monkeypatch.setattr(compressing, "_DENSEST", 0)
+    assert_allclose(found, model.fit(X, y).predict_proba(X), atol=1e-11 if given else 5e-3)
+
+
+def test_a_matrix_that_is_denser_than_it_looks_stays_as_it_is():
+    X = np.ones((6100, 50))
+    X[::100] = 0
+    assert compressing.compressed(X) is None
+
+
+@pytest.mark.parametrize("given", [{"standardize": False}, {"early_stopping": True}, {}], ids=str)
+@pytest.mark.parametrize("weight", [0, 1])
+def test_nan_is_found_in_any_row(given, weight):
+    with pytest.raises(ValueError, match="X contains NaN, first at row 3, column 2"):
+        SGClassifier(**given).fit(
+            spoiled(X, np.nan), y, sample_weight=np.where(np.arange(60) == 3, weight, 1)
+        )
 
 
 def spoiled(values, value):

@@ -14,9 +14,10 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, per_output, prefetch, present, put, sum_contiguous
-from sksg.backends.cpu.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead, score
+from sksg.backends.cpu.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead
 from sksg.backends.cpu.rows import Row, load, value
-from sksg.backends.cpu.weights import add_row, n_outputs
+from sksg.backends.cpu.stretching import Stretch, score_row, step_along
+from sksg.backends.cpu.weights import add_amount, n_outputs
 from sksg.backends.data import Data
 from sksg.jit import Kernel
 from sksg.problem import Array
@@ -33,6 +34,8 @@ class Setup(NamedTuple):
     """SAGA's entries. Only `overlapped_sweep` takes them, with `mean` and `n_rows`."""
     mean: Array | None
     n_rows: int
+    stretch: Stretch | None
+    """Only for `scaled_sweep`."""
 
 
 @register_jitable
@@ -70,7 +73,7 @@ def scaled_sweep(loss_code: int) -> Kernel:
         outputs, slopes = n_outputs(data.shape), per_output(setup.slopes, data.shape.outputs)
         for s in range(start, end):
             i, row = _next_row(data, setup, order, s)
-            score(row, data.shape, x, scale, slopes)
+            score_row(setup.stretch, row, data.shape, x, scale, slopes)
             loss += loss_and_slopes(data, i, slopes) * or_one(setup.boosts, i)
             size = sizes[uint64(s if len(sizes) > 1 else 0)]
             scale *= 1 - size * setup.l2
@@ -81,7 +84,7 @@ def scaled_sweep(loss_code: int) -> Kernel:
                 for k in range(outputs):
                     x[uint64(first_intercept(data.shape) + k)] += slopes[k] * (rate * data.bias)
                     slopes[k] *= rate / scale
-                add_row(row, data.shape, slopes, x)
+                step_along(setup.stretch, row, data.shape, slopes, add_amount, x)
         return loss, (_fold(data, x, scale) if end == len(order) else scale)
 
     return Kernel(descend, variant=loss_code)

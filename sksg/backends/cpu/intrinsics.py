@@ -20,8 +20,8 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     int32 = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    # A read of data, used once: rows then pass by without pushing the weights out of the cache.
-    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), int32(0), int32(0), int32(1)])
+    # A read of data, into the second-level cache, which can await more lines at once than the first.
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), int32(0), int32(2), int32(1)])
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from sksg.backends.cpu.hessian import CpuCurvature
 from sksg.backends.cpu.online.epochs import OnlineSweeper
 from sksg.backends.cpu.reader import CpuReader
 from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer
-from sksg.backends.cpu.stepping import Rule
+from sksg.backends.cpu.stretching import Stretch, stretch_of
 from sksg.backends.cpu.sweeper import sweeper
 from sksg.backends.cpu.threads import Pieces, piece_length, share_out
 from sksg.backends.data import Data
@@ -24,7 +24,7 @@ from sksg.problem import Array, Ascent, Sweep, Swept
 from sksg.sample import Sample
 
 _FAR = 100
-_BYTES_AHEAD = 8192  # Enough to cover the wait for memory, and well within the first-level cache.
+_BYTES_AHEAD = 8192  # Enough to cover the wait for memory.
 
 
 class CpuLinear(LinearProblem):
@@ -35,9 +35,9 @@ class CpuLinear(LinearProblem):
         units = objective.units
         # Moving the centre to the intercept cancels digits: as many as it is deviations from zero.
         movable = units is None or np.abs(units.centre * units.factor).max() < _FAR
-        rows = as_rows(self.X, None if movable else units)
+        self._movable, rows = movable, as_rows(self.X, None if movable else units)
         self.reader = reader = CpuReader(rows, self.row_size, self.n_jobs, units if movable else None)
-        self._row_work = reader.row_work(self._outputs)
+        self.row_work = reader.row_work(self._outputs)
         ahead = min(max(4, int(_BYTES_AHEAD / (self.row_size * self.X.dtype.itemsize))), 10)
         self.data = self.data._replace(rows=rows, ahead=ahead)
 
@@ -48,21 +48,11 @@ class CpuLinear(LinearProblem):
         return CpuCurvature(self, self.far_origin())
 
     def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
-        rule = Rule(self.l1, self.l2, self.population)
-        return sweeper(self._standard, sweep, boosts, rule, self._row_work, lambda: self._rarity)
+        return sweeper(self, sweep, boosts)
 
     def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
         self._check_vectors(x)
-        run = DualSweeper(
-            self._standard, x, self._squared_norms, self.l2, self._order, self._row_work, self.target_size
-        )
-
-        def checked(order: Array) -> Ascent:
-            ascent = run(self.physical(order))
-            self.evaluations += ascent.rows
-            return ascent
-
-        return checked
+        return DualSweeper(self, x)
 
     def online_sweeper(
         self, x: Array, rate: float, memory: float, state: dict[str, Any]
@@ -70,12 +60,19 @@ class CpuLinear(LinearProblem):
         return OnlineSweeper(self, x, rate, memory, state)
 
     @cached_property
-    def _standard(self) -> Data:
+    def standard(self) -> Data:
         """The data with each entry read in standard units, as single steps need it."""
         return self.data._replace(rows=as_rows(self.X, self.units))
 
+    @cached_property
+    def for_linear_steps(self) -> tuple[Data, Stretch | None]:
+        """The same, or raw rows and a stretch where that is quicker."""
+        if self.sparse and self._movable and self.units and not self.units.are_raw():
+            return self.data, stretch_of(self.units)
+        return self.standard, None
+
     def _buffer(self) -> Any:
-        return row_buffer(self._standard.rows, self._width, self._outputs)
+        return row_buffer(self.standard.rows, self._width, self._outputs)
 
     def _measure_norms(self) -> Array:
         norms = np.zeros(self._height)
@@ -84,16 +81,16 @@ class CpuLinear(LinearProblem):
             buffer = self._buffer()
             for start, end in pieces:
                 passes.squared_norms(
-                    self._standard.rows, buffer, self._order[start:end], self.data.bias, norms
+                    self.standard.rows, buffer, self._order[start:end], self.data.bias, norms
                 )
 
         share_out(task, self.n_rows, self.row_size, self.n_jobs)
         return norms
 
     @cached_property
-    def _rarity(self) -> Array:
+    def rarity(self) -> Array:
         """Per feature, the inverse of the share of rows that have it, or 0 if none has."""
         counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self.row_size)
         for start in range(0, self.n_rows, length):
-            passes.count_columns(self._standard.rows, buffer, self._order[start : start + length], counts)
+            passes.count_columns(self.standard.rows, buffer, self._order[start : start + length], counts)
         return np.divide(self.n_rows, counts, out=counts, where=counts > 0)

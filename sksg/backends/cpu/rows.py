@@ -70,15 +70,12 @@ class RowCalls(dict[Any, Callable[..., Any]]):
 
 def as_rows(X: Any, units: Units | None = None) -> Rows:
     """View a C-ordered array or a CSR matrix as rows."""
-    centred = units is not None and units.centre.any()
-    # One-hot data is in standard units as it is.
-    units = units if units and (centred or (units.factor != 1).any()) else None
-    centre, factor = map(read_only, units) if units else (None, None)
+    centre, factor = map(read_only, units) if units and not units.are_raw() else (None, None)
     if isinstance(X, np.ndarray):
         return Rows(read_only(X), None, None, centre, factor)
     columns = X.indices.view(f"u{X.indices.itemsize}")
     stored = read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.int64, copy=False))
-    if centre is None or not centred:
+    if centre is None or not centre.any():
         return Rows(*stored, None, factor)
     return Rows(*stored, centre, factor, *_find_gaps(Rows(*stored), centre, piece_length(row_size(X))))
 

@@ -1,56 +1,66 @@
 """Set a sweep up once, so that each epoch costs little more than its kernel call."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sksg.backends.cpu import descent, lengths, sweeps
 from sksg.backends.cpu.rows import aligned_zeros, row_buffer
 from sksg.backends.cpu.stepping import Rule, State
+from sksg.backends.cpu.stretching import stretched
 from sksg.backends.cpu.threads import piece_length
-from sksg.backends.data import Data
 from sksg.jit import Kernel
 from sksg.problem import Anchored, Array, Recursive, Sweep, Swept, Table
 
+if TYPE_CHECKING:
+    from sksg.backends.cpu.linear import CpuLinear
 
-def sweeper(
-    data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float, rarity: Callable[[], Array]
-) -> Callable[[Array, Array], Swept]:
-    """Choose the kernel. `rarity` is called only if a sparse step needs it."""
+
+def sweeper(problem: "CpuLinear", sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
+    """Choose the kernel."""
     if sweep.update.linear and sweep.batch_size == 1 and not (sweep.average or sweep.length):
-        overlaps = data.rows.columns is None and data.shape.outputs is None
+        overlaps = not problem.sparse and problem.data.shape.outputs is None
         if overlaps and isinstance(sweep.estimate, Table | None):
-            return _LinearSweeper(descent.overlapped_sweep(data.loss), data, sweep, boosts, rule, row_work)
+            return _LinearSweeper(descent.overlapped_sweep(problem.data.loss), problem, sweep, boosts)
         if sweep.estimate is None and sweep.update.idle == "decays":
-            return _LinearSweeper(descent.scaled_sweep(data.loss), data, sweep, boosts, rule, row_work)
-    return _GeneralSweeper(data, sweep, boosts, rule, row_work, rarity)
+            return _LinearSweeper(descent.scaled_sweep(problem.data.loss), problem, sweep, boosts)
+    return _GeneralSweeper(problem, sweep, boosts)
 
 
 class _LinearSweeper:
     """Runs a kernel of `descent`."""
 
-    def __init__(
-        self, source: Kernel, data: Data, sweep: Sweep, boosts: Array, rule: Rule, row_work: float
-    ) -> None:
+    def __init__(self, source: Kernel, problem: "CpuLinear", sweep: Sweep, boosts: Array) -> None:
+        data, stretch = problem.for_linear_steps
         outputs = data.shape.outputs or 1
         buffer = row_buffer(data.rows, data.shape.features, outputs)
         table, mean = sweep.estimate[:2] if sweep.estimate else (None, None)
         self._setup = descent.Setup(
-            data, buffer, sweep.x, np.zeros(outputs), boosts, rule.l2, table, mean, rule.n_rows
+            data,
+            buffer,
+            sweep.x,
+            np.zeros(outputs),
+            boosts,
+            problem.l2,
+            table,
+            mean,
+            problem.population,
+            stretch,
         )
-        self._source, self._memory, self._length = source, sweep.memory, piece_length(row_work)
+        self._source, self._memory, self._length = source, sweep.memory, piece_length(problem.row_work)
         self._kernel: Any = None
 
     def __call__(self, order: Array, steps: Array) -> Swept:
-        count, loss, scale = len(order), 0.0, 1.0
+        setup, count, loss, scale = self._setup, len(order), 0.0, 1.0
         if self._kernel is None:
-            self._kernel = self._source.bound(self._setup, order, steps, scale, 0, count)
-        for start in range(0, count, self._length):
-            part, scale = self._kernel(
-                self._setup, order, steps, scale, start, min(start + self._length, count)
-            )
-            loss += part
+            self._kernel = self._source.bound(setup, order, steps, scale, 0, count)
+        with stretched(setup.x, setup.stretch):
+            for start in range(0, count, self._length):
+                part, scale = self._kernel(
+                    setup, order, steps, scale, start, min(start + self._length, count)
+                )
+                loss += part
         self._memory.t += count
         return Swept(count, count, loss / count)
 
@@ -58,16 +68,8 @@ class _LinearSweeper:
 class _GeneralSweeper:
     """Runs the kernels of `sweeps`."""
 
-    def __init__(
-        self,
-        data: Data,
-        sweep: Sweep,
-        boosts: Array,
-        rule: Rule,
-        row_work: float,
-        rarity: Callable[[], Array],
-    ) -> None:
-        update, estimate, size = sweep.update, sweep.estimate, sweep.batch_size
+    def __init__(self, problem: "CpuLinear", sweep: Sweep, boosts: Array) -> None:
+        data, update, estimate, size = problem.standard, sweep.update, sweep.estimate, sweep.batch_size
         width, outputs, sparse = data.shape.features, data.shape.outputs or 1, data.rows.columns is not None
         decays = update.idle == "decays" and estimate is None
         lazy = sparse and update.idle != "moves" and not isinstance(estimate, Recursive)
@@ -81,12 +83,15 @@ class _GeneralSweeper:
             previous=estimate.previous if isinstance(estimate, Recursive) else None,
             table=estimate.entries if isinstance(estimate, Table) else None,
             total=sweep.average.total if sweep.average else None,
-            rarity=rarity() if lazy and not decays else None,
+            rarity=problem.rarity if lazy and not decays else None,
         )
         shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None
-        self._rule = rule._replace(
+        self._rule = Rule(
+            problem.l1,
+            problem.l2,
+            problem.population,
             constants=tuple(map(float, update.constants)),
-            decay=rule.l2 if decays else None,
+            decay=problem.l2 if decays else None,
             shrinkage=-1.0 if shrinkage is None else float(shrinkage),
         )
         self._space: Any = sweeps.Scratch(
@@ -107,7 +112,7 @@ class _GeneralSweeper:
                 shares=np.zeros(width) if lazy else None,
             )
             self._space = self._space, batch, self._gauge
-        self._length = piece_length(size * row_work + (0 if lazy else len(sweep.x)))
+        self._length = piece_length(size * problem.row_work + (0 if lazy else len(sweep.x)))
         self._kernel: Any = None
 
     def __call__(self, order: Array, steps: Array) -> Swept:

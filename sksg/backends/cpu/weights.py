@@ -66,11 +66,11 @@ def _at_output(k: int, shared: Any) -> float:
 @register_jitable
 def add_row(row: Row, shape: Shape, factors: Array, target: Array | None) -> None:
     """Add `factors[k]` times the row to output `k`'s part of `target`."""
-    for_each_weight(row, shape, factors, _add, target)
+    for_each_weight(row, shape, factors, add_amount, target)
 
 
 @register_jitable
-def _add(position: int, feature: int, amount: float, target: Array) -> float:
+def add_amount(position: int, feature: int, amount: float, target: Array) -> float:
     put(target, position, get(target, position, 0.0) + amount)
     return 0.0
 

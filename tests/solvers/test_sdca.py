@@ -1,0 +1,80 @@
+"""Dual coordinate ascent, with and without Newton's method behind it."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, sparse
+
+from sksg import SGClassifier, SGRegressor, solvers
+from sksg.solvers import sdca
+from tests import awkward
+from tests.samples import PENALTIES, make, short_budget
+from tests.solvers.test_default import AWKWARD, KINKED, SMOOTH, excess
+
+CASES = [case for case in SMOOTH + KINKED if case[0] != "poisson"]
+
+
+@pytest.fixture
+def alone(monkeypatch):
+    monkeypatch.setattr(sdca, "newton_epochs", lambda *_: pytest.fail("Newton's method took over"))
+
+
+def model_for(case, **given):
+    kind = SGClassifier if case[1] else SGRegressor
+    return kind(case[0], **{"solver": "sdca", "epsilon": 0.3, "random_state": 0} | given)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("case", [*SMOOTH[::3], SMOOTH[5], *KINKED[1::2]], ids=str)
+def test_it_reaches_the_optimum_alone(case, penalty, layout, alone):
+    X, y, _ = awkward.make(["counts"], case[1], False, 0)
+    model = model_for(case, penalty=penalty, alpha=1e-3, solver=solvers.SDCA(patience=1e4)).fit(layout(X), y)
+    assert model.converged_ and excess(model, X, y) <= (1e-3 if case in KINKED else 1e-6)
+
+
+@short_budget
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(case=st.sampled_from(CASES), **AWKWARD)
+def test_it_claims_no_more_than_is_so(case, traits, log_alpha, layout, seed, **given):
+    X, y, weights = awkward.make(traits, case[1], False, seed)
+    model = model_for(case, alpha=10**log_alpha, **given).fit(layout(X), y, sample_weight=weights)
+    assert not model.converged_ or excess(model, X, y, weights) <= (1e-3 if case in KINKED else 1e-6)
+
+
+def test_a_signal_between_two_close_columns_is_not_taken_for_convergence():
+    X, y, _ = awkward.make(["collinear"], 0, False, 417)
+    model = model_for(("quantile", 0), penalty="l1", alpha=1e-7).fit(X, y)
+    assert excess(model, X, y) <= 1e-3
+
+
+def test_a_wide_hinge_with_l1_matches_the_linear_program(alone):
+    X, y = make(n=120, d=400, density=0.05)
+    model = model_for(
+        KINKED[0], penalty="l1", alpha=3e-3, standardize=False, solver=solvers.SDCA(patience=1e4)
+    )
+    model.fit(sparse.csr_array(X), y)
+    A = (2 * y - 1)[:, None] * np.column_stack([X, np.ones(120)])
+    costs = np.r_[np.tile(np.r_[np.full(400, 3e-3), 0], 2), np.full(120, 1 / 120)]
+    least = optimize.linprog(costs, -np.hstack([A, -A, np.eye(120)]), -np.ones(120)).fun
+    losses = np.maximum(1 - A @ np.append(model.coef_, model.intercept_), 0)
+    assert model.converged_ and losses.mean() + 3e-3 * np.abs(model.coef_).sum() <= least * 1.001
+
+
+@pytest.mark.parametrize(
+    ("task", "given", "width", "layout", "kind"),
+    [
+        ("binary", {}, 2500, sparse.csr_array, solvers.SDCA),
+        ("binary", {"penalty": "elasticnet"}, 2500, sparse.csr_array, solvers.SDCA),
+        ("binary", {"penalty": "l1"}, 2500, sparse.csr_array, solvers.Newton),
+        ("binary", {"loss": "hinge"}, 300, np.asarray, solvers.SDCA),
+        ("binary", {"loss": "hinge"}, 30, np.asarray, solvers.Newton),
+        ("multiclass", {"penalty": "l1"}, 800, np.asarray, solvers.SDCA),
+        ("multiclass", {}, 800, np.asarray, solvers.Newton),
+    ],
+)
+def test_when_auto_takes_it(task, given, width, layout, kind):
+    X, y = make(task, d=width, density=0.3)
+    model = SGClassifier(alpha=1e-2, **given).fit(layout(X), y)
+    assert isinstance(model.solver_, kind) and model.converged_
