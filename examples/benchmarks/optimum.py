@@ -22,7 +22,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from examples.benchmarks.cases import geometric_mean, race, synthetic
 from examples.benchmarks.peers import Task, peers
 from examples.datasets import Unavailable, load
-from sksg import SGClassifier, SGRegressor
+from sksg import SGClassifier, SGRegressor, solvers
 from sksg.jit import Kernel
 
 CAP, SECONDS, LEAST_CAP = 20, 5.0, 2.5  # The cap falls, to the least, where it would exceed these seconds.
@@ -200,7 +200,7 @@ def compare(task: Task, X: Any, y: np.ndarray, standardize: bool) -> tuple[float
             unit, middle = y.std(), y.mean()
             target, coef, intercept = (y - middle) / unit, coef / unit, (intercept - middle) / unit
     value, goal = objective(task, Z, target, coef, intercept), 1e-3 if task.loss == "hinge" else 1e-6
-    model.set_params(tol=goal / 30, warm_start=True, solver="newton")
+    model.set_params(tol=goal / 30, warm_start=isinstance(model.solver_, solvers.Newton))
     exact = model.fit(X, y).history_["objective"][-1]
 
     def gap(peer: Any) -> float:

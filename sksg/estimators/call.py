@@ -15,6 +15,7 @@ from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_mod
 from sksg.estimators.inputs import as_features, as_sample, check_finite
 from sksg.estimators.live import Live
 from sksg.estimators.model import BUILT_ON_DEMAND
+from sksg.estimators.narrowing import NarrowForm, narrowed
 from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
 from sksg.estimators.training import Training, first_seed
@@ -48,7 +49,7 @@ class Call:
         self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
         self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
         self._elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
-        self._scans_late = not (streaming or self._elsewhere)
+        self._plain_fit = not (streaming or self._elsewhere)
         # Without callbacks, their tasks would take longer than a small epoch.
         self._watch = (
             Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
@@ -69,18 +70,32 @@ class Call:
             known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
             learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
             checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
-            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._scans_late, **checks)
+            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._plain_fit, **checks)
             method = resolve(draft, streaming, sample.X, n_outputs, self._elsewhere)
-            either = not (streaming or self._elsewhere or method.hidden) and method.solver.same_on_csr(
-                method.l1
-            )
-            if either and (matrix := compressed(sample.X)) is not None:
-                sample, method = replace(sample, X=matrix), resolve(draft, False, matrix, n_outputs, "")
             form = self._form(method, sample.X, n_outputs)
             if streaming and isinstance(method.solver, ScaleFree):
                 self._learn_live(method, form, sample)
-            else:
-                self._train(method, form, sample, initial, validation)
+                return
+            if self._plain_fit and not method.hidden:
+                from_zero = not (draft.warm_start or validation) and initial[0] is initial[1] is None
+                method, form, sample = self._repacked(method, form, sample, from_zero)
+            self._train(method, form, sample, initial, validation)
+
+    def _repacked(
+        self, method: Method, form: Form, sample: Sample, from_zero: bool
+    ) -> tuple[Method, Form, Sample]:
+        """Leave out the zeros of X, or its empty columns, where that is quicker. `auto` chooses again."""
+        if method.solver.same_on_csr(method.l1) and (matrix := compressed(sample.X)) is not None:
+            sample = replace(sample, X=matrix)
+        elif (
+            from_zero
+            and not isinstance(method.solver, ScaleFree)
+            and (found := narrowed(sample.X, form.n_outputs))
+        ):
+            sample, form = replace(sample, X=found[0]), found[1]
+        else:
+            return method, form, sample
+        return resolve(self._draft, False, sample.X, form.n_outputs, ""), form, sample
 
     def _train(
         self, method: Method, form: Form, sample: Any, initial: Model, validation: Given | None
@@ -100,7 +115,7 @@ class Call:
         if draft.early_stopping and not held_out:
             sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
         # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
-        if self._scans_late and not (draft.standardize and sample.members is None):
+        if self._plain_fit and not (draft.standardize and sample.members is None):
             check_finite(sample.X, "X", draft.n_jobs)
 
         training = Training(
@@ -120,6 +135,7 @@ class Call:
         )
 
         draft._hold(form.to_user(progress.scaler, progress.model))
+        progress = form.whole(progress) if isinstance(form, NarrowForm) else progress
         draft._progress = replace(progress, class_totals=totals)
         draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
         draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged

@@ -72,7 +72,10 @@ class SGClassifier(ClassifierMixin, BaseSG):
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score."""
         scores = self._scores(X)
-        numbers = (scores.ravel() > 0.0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(1)
+        if scores.shape[1] == 1:
+            numbers = (scores.ravel() > 0.0).view(np.uint8)
+        else:
+            numbers = scans.leaders(scores) if type(scores) is np.ndarray else scores.argmax(1)
         classes = np.asarray(self.classes_)
         if type(numbers) is np.ndarray or classes.dtype.kind not in "biuf":
             return classes.take(numbers if type(numbers) is np.ndarray else on_host(numbers))

@@ -187,9 +187,9 @@ def _inspect(X: Any, name: str) -> bool:
     elif not starts[-1] <= len(indices) == len(X.data) or X.data.ndim != (3 if X.format == "bsr" else 1):
         fault = "indptr, indices and data disagree about the number of entries"
     else:
-        # Read as unsigned, a negative index is one that is too large.
-        limit = min(int(width), 2 ** (8 * indices.itemsize - 1))
-        inside, repeats = inspect_indices(np.ascontiguousarray(indices), np.ascontiguousarray(starts), limit)
+        inside, repeats = inspect_indices(
+            np.ascontiguousarray(indices), np.ascontiguousarray(starts), int(width)
+        )
         if inside:
             return repeats
         fault = f"indices must be from 0 to {width - 1}"

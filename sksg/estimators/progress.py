@@ -1,5 +1,6 @@
 """What training remembers between calls, besides the fitted attributes."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,3 +50,11 @@ class Progress:
     @property
     def model(self) -> Array:
         return self.x if self.average is None else self.average
+
+
+def converted(state: dict[str, Any], convert: Any, size: int) -> dict[str, Any]:
+    """Convert the parameter vectors, which have this size, and copy the rest."""
+    return {
+        name: convert(value) if getattr(value, "shape", None) == (size,) else deepcopy(value)
+        for name, value in state.items()
+    }

@@ -1,7 +1,6 @@
 """One call's training: build the problem, pick up the earlier state, drive the solver."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from sksg.driver import Driver, Outcome
 from sksg.estimators.forms import Form, Model
 from sksg.estimators.inputs import check_finite
 from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
-from sksg.estimators.progress import Progress
+from sksg.estimators.progress import Progress, converted
 from sksg.formulas.losses import MULTINOMIAL
 from sksg.problem import Array, Average, Problem
 from sksg.sample import Sample
@@ -99,9 +98,9 @@ class Training:
             steps=run.pace.t,
             rows_seen=max(run.rows_seen, n_rows),
             solver_key=keys[0],
-            solver_state=_converted(run.state, problem.to_portable, problem.n_parameters),
+            solver_state=converted(run.state, problem.to_portable, problem.n_parameters),
             schedule_key=keys[1],
-            schedule_memory=_converted(run.pace.memory, problem.to_portable, problem.n_parameters),
+            schedule_memory=converted(run.pace.memory, problem.to_portable, problem.n_parameters),
             n_rows=n_rows,
             young=self.streaming and not self.start and n_rows < _SETTLED and (not stream or stream.young),
             weight=weight,
@@ -173,7 +172,7 @@ class Training:
         same_solver = solver_key == earlier.solver_key and not self.start
         same_schedule = schedule_key == earlier.schedule_key and not self.start
         memory = (
-            _converted(earlier.schedule_memory, problem.from_portable, problem.n_parameters)
+            converted(earlier.schedule_memory, problem.from_portable, problem.n_parameters)
             if same_schedule
             else {"factor": 1.0}
         )
@@ -188,7 +187,7 @@ class Training:
             step_is_given=method.eta0 is not None,
             schedule_is_default=method.schedule is None,
             streaming=self.streaming,
-            state=_converted(earlier.solver_state, problem.from_portable, problem.n_parameters)
+            state=converted(earlier.solver_state, problem.from_portable, problem.n_parameters)
             if same_solver
             else {},
             cache=dict(earlier.cache) if same_solver and not self.streaming else {},
@@ -260,11 +259,3 @@ def first_seed(random_state: Any) -> int:
 
 def _settings(component: Any) -> list[str]:
     return [type(component).__name__, *(f"{name}={value}" for name, value in sorted(vars(component).items()))]
-
-
-def _converted(state: dict[str, Any], convert: Any, size: int) -> dict[str, Any]:
-    """Convert the parameter vectors, which have this size, and copy the rest."""
-    return {
-        name: convert(value) if getattr(value, "shape", None) == (size,) else deepcopy(value)
-        for name, value in state.items()
-    }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.backends.cpu.intrinsics import get, put
 from sksg.backends.cpu.rows import RowCalls, Rows, load, row_size
 from sksg.backends.cpu.threads import Pieces, share_out
 from sksg.backends.cpu.weights import dot
@@ -34,28 +34,31 @@ def inspect_indices(indices: Array, starts: Array, width: int) -> tuple[bool, bo
 
     `starts` must rise from 0 to at most `len(indices)`.
     """
-    indices = read_only(indices[: starts[-1]].view(f"u{indices.itemsize}"))
-    starts = read_only(starts.astype(np.int64, copy=False))
-    largest, rising = _largest_and_rising(indices, starts)
-    if len(indices) and largest >= width:
-        return False, False
-    return True, not rising and _repeats(indices, starts, np.zeros(width, np.uint32))
+    indices, starts = read_only(indices), read_only(starts.astype(np.int64, copy=False))
+    inside, rising = _inspect(indices, starts, width)
+    return inside, inside and not rising and _repeats(indices, starts, np.zeros(width, np.uint32))
 
 
 @Kernel
-def _largest_and_rising(indices: Array, starts: Array) -> tuple[np.uint64, bool]:
-    if len(indices) == 0:
-        return np.uint64(0), True
+def _inspect(indices: Array, starts: Array, width: int) -> tuple[bool, bool]:
+    return _inside_and_rising(indices, starts, len(starts) - 1, width)
+
+
+@register_jitable
+def _inside_and_rising(indices: Any, starts: Any, n_rows: int, width: int) -> tuple[bool, bool]:
+    size = get(starts, n_rows, 0)
+    if size == 0:
+        return True, True
     # Counting over the flat array vectorises; a fall at the start of a row is then taken back.
-    largest, falls = indices[0], 0
-    for p in range(len(indices) - 1):
-        largest = max(largest, indices[p + 1])
+    least, largest, falls = indices[0], indices[0], 0
+    for p in range(size - 1):
+        least, largest = min(least, indices[p + 1]), max(largest, indices[p + 1])
         falls += indices[p + 1] <= indices[p]
-    for i in range(len(starts) - 1):
-        p = starts[i]
-        if 0 < p < starts[i + 1]:
+    for i in range(n_rows):
+        p = get(starts, i, 0)
+        if 0 < p < get(starts, i + 1, 0):
             falls -= indices[p] <= indices[p - 1]
-    return np.uint64(largest), falls == 0
+    return least >= 0 and largest < width, falls == 0
 
 
 @Kernel
@@ -72,18 +75,20 @@ def _repeats(indices: Array, starts: Array, last_row: Array) -> bool:
 @register_jitable
 def plainly_valid(rows: Rows, n_rows: int, width: int, distinct: bool) -> bool:
     """Return whether sparse rows are well formed and, for `distinct`, have rising columns."""
-    if not present(rows.columns):
+    return _plainly_valid(rows.columns, rows, n_rows, width, distinct)
+
+
+@register_jitable
+def _plainly_valid(columns: Any, rows: Rows, n_rows: int, width: int, distinct: bool) -> bool:
+    if columns is None:
         return True
     valid = get(rows.starts, 0, 0) == 0 and get(rows.starts, n_rows, 0) <= rows.values.size
     for i in range(n_rows):
         valid &= get(rows.starts, i, 0) <= get(rows.starts, i + 1, 0)
-    for i in range(n_rows if valid else 0):
-        previous = -1
-        for p in range(get(rows.starts, i, 0), get(rows.starts, i + 1, 0)):
-            j = get(rows.columns, p, 0)
-            valid &= (previous < j) & (j < width)
-            previous = j if distinct else -1
-    return valid
+    if not valid:
+        return False
+    inside, rising = _inside_and_rising(columns, rows.starts, n_rows, width)
+    return inside and (rising or not distinct)
 
 
 def scores(X: Any, coef: Array, intercept: Array, n_jobs: int | None) -> Array | None:
@@ -93,7 +98,9 @@ def scores(X: Any, coef: Array, intercept: Array, n_jobs: int | None) -> Array |
     """
     (n_outputs, width), n, dense = coef.shape, X.shape[0], type(X) is np.ndarray
     if dense and X.dtype == np.float64 and ((n_outputs > 4 and n > 16) or not X.flags.c_contiguous):
-        return np.add(out := X @ coef.T, intercept, out=out) if all_finite(X, n_jobs) else None
+        with np.errstate(all="ignore"):
+            out = X @ coef.T
+        return out if _add_intercepts(out, intercept) else None
     rows, call = _CALLS.of(X, n_outputs > 1)
     out, shape = np.empty((n, n_outputs)), (width, n_outputs if n_outputs > 1 else None)
     weights = coef.ravel("C" if dense else "F")
@@ -106,6 +113,21 @@ def scores(X: Any, coef: Array, intercept: Array, n_jobs: int | None) -> Array |
         return all(call(_score_rows, rows, shape, weights, intercept, *piece, False, out) for piece in pieces)
 
     return out if all(share_out(task, n, row_size(X) * (n_outputs + 4 * (not dense)), n_jobs)) else None
+
+
+@Kernel
+def _add_intercepts(out: Array, intercept: Array) -> bool:
+    return _finish(out, intercept, 0, len(out))
+
+
+@register_jitable
+def _finish(out: Array, intercept: Array, start: int, end: int) -> bool:
+    finite = True
+    for i in range(start, end):
+        for k in range(len(intercept)):
+            out[i, k] += intercept[k]
+            finite &= abs(out[i, k]) < np.inf
+    return finite
 
 
 @Kernel
@@ -122,9 +144,7 @@ def _score_rows(
     finite = True
     for i in range(start, end):
         dot(load(rows, i, None), Shape(*shape), weights, out[i])
-        for k in range(len(intercept)):
-            out[i, k] += intercept[k]
-            finite &= abs(out[i, k]) < np.inf
+        finite &= _finish(out, intercept, i, i + 1)
     return finite
 
 
@@ -150,6 +170,22 @@ def probabilities(scores: Array) -> Array:
     """Return the softmax of C-ordered scores. A single score is the second class's lead over the first."""
     out = np.empty((len(scores), max(2, scores.shape[1])))
     _CALLS.of_type(None)(_probabilities, scores, out)
+    return out
+
+
+@Kernel
+def _leaders(scores: Array, out: Array) -> None:
+    for i in range(len(scores)):
+        best, top = 0, scores[i, 0]
+        for k in range(1, scores.shape[1]):
+            best, top = (k if scores[i, k] > top else best), (scores[i, k] if scores[i, k] > top else top)
+        out[i] = best
+
+
+def leaders(scores: Array) -> Array:
+    """Return the `argmax` of each row of C-ordered scores. NumPy's is slow on short rows."""
+    out = np.empty(len(scores), np.intp)
+    _CALLS.of_type(None)(_leaders, scores, out)
     return out
 
 

@@ -13,6 +13,8 @@ from sksg.backends.cpu.rows import Row, column, value
 from sksg.backends.data import Shape
 from sksg.problem import Array
 
+_FEW_OUTPUTS = 10  # Up to this many, sums held in registers beat vectors held in memory.
+
 
 @register_jitable
 def n_outputs(shape: Shape) -> int:
@@ -88,6 +90,12 @@ def _dot(columns: Any, outputs: Any, row: Row, width: int, weights: Array, out: 
             out[k] = sum_contiguous(row.size, _product, (row, k * width, weights))
     elif outputs is None:
         out[0] = sum_indexed(row.size, _product, (row, 0, weights))
+    elif 3 <= outputs <= _FEW_OUTPUTS:
+        for first in range(0, outputs, 3):
+            k = min(first, outputs - 3)
+            out[k], out[k + 1], out[k + 2] = sum_indexed(
+                row.size, _three_products, (row, k, outputs, weights)
+            )
     else:
         for k in range(outputs):
             out[k] = 0.0
@@ -99,6 +107,13 @@ def _dot(columns: Any, outputs: Any, row: Row, width: int, weights: Array, out: 
 def _product(p: int, shared: tuple[Row, int, Array]) -> float:
     row, first, weights = shared
     return value(row, p) * get(weights, first + column(row, p), 0.0)
+
+
+@register_jitable
+def _three_products(p: int, shared: tuple[Row, int, int, Array]) -> tuple[float, float, float]:
+    row, k, outputs, weights = shared
+    at, entry = column(row, p) * outputs + k, value(row, p)
+    return entry * get(weights, at, 0.0), entry * get(weights, at + 1, 0.0), entry * get(weights, at + 2, 0.0)
 
 
 @register_jitable
