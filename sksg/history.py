@@ -33,14 +33,23 @@ class Recorder:
         passes, seconds = self._problem.evaluations / self._problem.n_rows, time.perf_counter() - self._start
         self._entries.append({"objective": objective, "passes": passes, "seconds": seconds, **others})
         if self._verbose:
-            fields = ", ".join(f"{name} {value:.6g}" for name, value in self._entries[-1].items())
-            print(f"{len(self._entries):4d}: {fields}")
+            show(len(self._entries), self._entries[-1])
 
     def history(self) -> History:
         names = (
             self._entries[0] if self._entries else ("objective", "passes", "seconds", "step", "sample_size")
         )
         return {name: np.array([entry[name] for entry in self._entries]) for name in names}
+
+
+def show(number: int, entry: dict[str, float]) -> None:
+    """Print an entry so that successive ones form columns."""
+    forms = {"objective": "<12.7g", "validation_loss": "<12.7g", "passes": "<7.1f", "seconds": "<8.3f"}
+    fields = (
+        f"{name} {value:{forms.get(name, '<9.3g' if value % 1 else '<9.8g')}}"
+        for name, value in entry.items()
+    )
+    print(f"{number:4d}:", " ".join(fields).rstrip(), flush=True)
 
 
 def continued(earlier: History, latest: History) -> History:

@@ -126,6 +126,18 @@ class Sweep(NamedTuple):
     """Per row, the factor that undoes being visited more or less often than the others."""
     length: Length | None = None
 
+    def vectors(self) -> dict[str, Any]:
+        """Return its parameter vectors by name, with None for those that it lacks."""
+        estimate = self.estimate
+        return {
+            "x": self.x,
+            "a": self.memory.a,
+            "b": self.memory.b,
+            "mean": estimate.mean if estimate else None,
+            "reference": estimate[0] if isinstance(estimate, Anchored | Recursive) else None,
+            "total": self.average.total if self.average else None,
+        }
+
 
 class Swept(NamedTuple):
     """The steps that a sweep took, the rows that it visited, and their mean loss at the time."""
@@ -214,6 +226,13 @@ class Problem(ABC):
     def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
         """Return `Sampler.laps`, in a form that is meant only for a sweeper."""
         return sampler.laps(rows, count)
+
+    def check_rows(self, rows: Array) -> Array:
+        """Return row numbers as uint32. They can come from a user's solver, and kernels do not check them."""
+        unsigned = np.ascontiguousarray(rows, np.uint32)
+        if len(rows) and unsigned[unsigned.argmax()] >= self.n_rows:
+            raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
+        return unsigned
 
     def zeros(self) -> Array:
         """Return a parameter vector of zeros."""

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
-from sksg.backends.cpu import scans
+from sksg.backends.cpu import scoring
 from sksg.backends.cpu.device import CPU
 from sksg.backends.cpu.linear import CpuLinear
 from sksg.backends.cpu.network import CpuNetwork
@@ -28,7 +28,7 @@ class Backend(NamedTuple):
     """Takes a matrix, coefficients, intercepts and `n_jobs`."""
 
 
-NUMPY = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scans.scores)
+NUMPY = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scoring.scores)
 
 
 def on_gpu(values: Any) -> bool:

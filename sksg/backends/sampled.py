@@ -69,11 +69,10 @@ class MatrixProblem(Problem):
         return self.losses.at_zero(data, order) / len(order)
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
-        x, update, memory, size, estimate, average, boost, length = sweep
+        _, update, _, size, estimate, _, boost, length = sweep
         if length and (estimate or update.idle != "decays"):
             raise ValueError("A Length rule needs plain gradients, and an update that decays.")
-        mean, total = estimate.mean if estimate else None, average.total if average else None
-        self._check_vectors(x, memory.a, memory.b, mean, total)
+        self._check_vectors(*sweep.vectors().values())
         run = self._sweeper(sweep, self._per_physical_row(boost))
         cost = 2 if isinstance(estimate, Anchored | Recursive) else 1
 
@@ -102,10 +101,7 @@ class MatrixProblem(Problem):
         if rows is None:
             return self._order
         if not hasattr(rows, "__cuda_array_interface__"):  # Those are from `laps`.
-            rows = np.ascontiguousarray(rows, np.uint32)
-            # Kernels do not check bounds, and row numbers can come from a user's solver.
-            if len(rows) and rows[rows.argmax()] >= self.n_rows:
-                raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
+            rows = self.check_rows(rows)
         placed: Any = self.device.xp.asarray(rows)
         return placed if self._members is None else self._order[placed]
 

@@ -11,18 +11,18 @@ from sklearn.base import is_regressor
 from sksg.backends.choice import NUMPY, choose, is_lazy, on_host
 from sksg.backends.cpu.compressing import compressed
 from sksg.backends.network.layers import Architecture
-from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model
+from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, fingerprint, same_model
 from sksg.estimators.inputs import as_features, as_sample, check_finite
 from sksg.estimators.live import Live
 from sksg.estimators.model import BUILT_ON_DEMAND
 from sksg.estimators.narrowing import NarrowForm, narrowed
 from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
-from sksg.estimators.training import Training, first_seed
+from sksg.estimators.training import Trained, Training, first_seed
 from sksg.estimators.watching import Watch
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
-from sksg.history import continued
+from sksg.history import continued, show
 from sksg.problem import Array
 from sksg.sample import Sample
 from sksg.sampling import Sampler
@@ -76,26 +76,10 @@ class Call:
             if streaming and isinstance(method.solver, ScaleFree):
                 self._learn_live(method, form, sample)
                 return
-            if self._plain_fit and not method.hidden:
-                from_zero = not (draft.warm_start or validation) and initial[0] is initial[1] is None
-                method, form, sample = self._repacked(method, form, sample, from_zero)
+            either = self._plain_fit and not method.hidden and method.solver.same_on_csr(method.l1)
+            if either and (matrix := compressed(sample.X)) is not None:
+                sample, method = replace(sample, X=matrix), resolve(draft, False, matrix, n_outputs, "")
             self._train(method, form, sample, initial, validation)
-
-    def _repacked(
-        self, method: Method, form: Form, sample: Sample, from_zero: bool
-    ) -> tuple[Method, Form, Sample]:
-        """Leave out the zeros of X, or its empty columns, where that is quicker. `auto` chooses again."""
-        if method.solver.same_on_csr(method.l1) and (matrix := compressed(sample.X)) is not None:
-            sample = replace(sample, X=matrix)
-        elif (
-            from_zero
-            and not isinstance(method.solver, ScaleFree)
-            and (found := narrowed(sample.X, form.n_outputs))
-        ):
-            sample, form = replace(sample, X=found[0]), found[1]
-        else:
-            return method, form, sample
-        return resolve(self._draft, False, sample.X, form.n_outputs, ""), form, sample
 
     def _train(
         self, method: Method, form: Form, sample: Any, initial: Model, validation: Given | None
@@ -118,6 +102,13 @@ class Call:
         if self._plain_fit and not (draft.standardize and sample.members is None):
             check_finite(sample.X, "X", draft.n_jobs)
 
+        start, linear_here = self._start(form, initial), not (self._elsewhere or method.hidden)
+        narrows = linear_here and not (start or held_out or isinstance(method.solver, ScaleFree))
+        if narrows and (found := narrowed(sample.X, form.n_outputs, earlier)):
+            matrix, form = found
+            sample, earlier = replace(sample, X=matrix), earlier and form.narrow(earlier)
+            method = resolve(draft, streaming, matrix, form.n_outputs, "")
+
         training = Training(
             parameters=draft,
             backend=self._backend,
@@ -126,21 +117,24 @@ class Call:
             regression=is_regressor(draft),
             streaming=streaming,
             earlier=earlier,
-            start=self._start(form, initial),
+            start=start,
             seed=seed,
             n_jobs=1 if self._lazy else draft.n_jobs,
         )
-        progress, outcome, eta0 = training.run(
-            sample, held_out, partial(self._watch.epoch, draft) if self._watch else None
-        )
+        trained = training.run(sample, held_out, partial(self._watch.epoch, draft) if self._watch else None)
+        self._commit(training, trained, totals, sample.n_rows)
 
-        draft._hold(form.to_user(progress.scaler, progress.model))
-        progress = form.whole(progress) if isinstance(form, NarrowForm) else progress
-        draft._progress = replace(progress, class_totals=totals)
+    def _commit(self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
+        draft, streaming, (progress, outcome, eta0) = self._draft, self._streaming, trained
+        form, method, earlier = training.form, training.method, training.earlier
+        draft._hold(model := form.to_user(progress.scaler, progress.model))
+        progress = form.widen(progress) if isinstance(form, NarrowForm) else progress
+        mark = fingerprint(model) if streaming else None
+        draft._progress = replace(progress, class_totals=class_totals, fingerprint=mark)
         draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
         draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
         draft.optimality_ = outcome.optimality
-        draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * sample.n_rows
+        draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * n_rows
         draft.history_ = (
             continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
         )
@@ -151,7 +145,7 @@ class Call:
     def _learn_live(self, method: Method, form: Form, sample: Sample) -> None:
         """Give a `scale_free` stream a chunk that needed the full checks."""
         draft = self._draft
-        settings = settings_of(draft, method, form.n_outputs)
+        settings = settings_of(draft, method)
         chunk = chunk_of(sample, settings)
         if not self._has_weight(sample.reweighted(settings.class_weights).weight, "sample_weight"):
             return
@@ -177,7 +171,8 @@ class Call:
         self._estimator.__dict__ = attributes
         live.trust(attributes)
         if draft.verbose:
-            print(f"{live.log[-1][1]:4d}: loss {live.log[-1][0]:.6g}, rows {live.t - 1:.0f}")
+            loss, calls, seconds = live.log[-1]
+            show(calls, {"objective": loss, "seconds": seconds, "rows": live.t - 1})
 
     def _sample(
         self, given: Given, suffix: str, learn: Callable[[Any], tuple[Array, int]], **checks: Any
@@ -230,6 +225,12 @@ class Call:
         start = tuple(own if given is None else given for own, given in zip(held, initial, strict=True))
         if start[0] is None and start[1] is None:
             return None
+        progress = draft._progress if self._resuming and not always else None
+        untouched = (
+            progress and progress.fingerprint and progress.fingerprint == fingerprint((start[0], start[1]))
+        )
+        if untouched and (draft.fit_intercept or not np.any(start[1])):
+            return None
         names = [
             own if given is None and self._resuming else name
             for own, name, given in zip(
@@ -237,7 +238,6 @@ class Call:
             )
         ]
         model = form.checked((start[0], start[1]), (names[0], names[1]), draft.fit_intercept)
-        progress = draft._progress if self._resuming and not always else None
         return (
             None if progress and same_model(model, form.to_user(progress.scaler, progress.model)) else model
         )

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from sksg.backends.choice import choose, on_host
-from sksg.backends.cpu import scans
+from sksg.backends.cpu import scoring
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
 from sksg.estimators.forms import LinearForm, NetworkForm, dense
@@ -75,7 +75,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
         if scores.shape[1] == 1:
             numbers = (scores.ravel() > 0.0).view(np.uint8)
         else:
-            numbers = scans.leaders(scores) if type(scores) is np.ndarray else scores.argmax(1)
+            numbers = scoring.leaders(scores) if type(scores) is np.ndarray else scores.argmax(1)
         classes = np.asarray(self.classes_)
         if type(numbers) is np.ndarray or classes.dtype.kind not in "biuf":
             return classes.take(numbers if type(numbers) is np.ndarray else on_host(numbers))
@@ -96,7 +96,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
             return shares / shares.sum(axis=1, keepdims=True)
         if type(scores) is not np.ndarray:
             return np.exp(self._log_probabilities(scores))
-        return scans.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
+        return scoring.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
 
     @available_if(_has_probabilities)
     @where_the_data_is

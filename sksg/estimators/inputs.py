@@ -89,7 +89,7 @@ def as_features(
     Without `scan`, `check_finite` of a matrix on the host is left to the caller.
     """
     if on_gpu(X):
-        from sksg.backends.cuda.matrix import checked
+        from sksg.backends.cuda.inputs import checked
 
     matrix = checked(X, name, min_rows) if on_gpu(X) else as_matrix(X, name, min_rows, any_order)
     if matrix.shape[0] > MAX_ROWS:

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from sksg.backends.choice import choose, is_lazy, on_gpu
-from sksg.backends.cpu import scans
+from sksg.backends.cpu import scoring
 from sksg.backends.cpu.threads import threaded_blas
 from sksg.backends.network import passes
 from sksg.backends.network.layers import Architecture, Layers
@@ -108,7 +108,7 @@ class FittedModel(Parameters, BaseEstimator):
     def _scores(self, X: Any) -> Array:
         """Return the scores, one column per output, from the device that holds `X`."""
         own, live = self.__dict__, self._live
-        if "coefs_" in own:
+        if self._is_network:
             return self._network_scores(X)
         names = own.get("feature_names_in_")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
@@ -125,7 +125,7 @@ class FittedModel(Parameters, BaseEstimator):
             )
         intercept = intercept if len(intercept) == len(coef) else intercept.repeat(len(coef))
         plain = matrix is not None and coef.shape[1] == matrix.shape[1]
-        if plain and (scores := scans.scores(matrix, coef, intercept, self.n_jobs)) is not None:
+        if plain and (scores := scoring.scores(matrix, coef, intercept, self.n_jobs)) is not None:
             return scores
         matrix = as_features(self, X, any_order=True)
         if coef.shape[1] != matrix.shape[1]:

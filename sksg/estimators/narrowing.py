@@ -1,5 +1,6 @@
 """Fit a linear model on the columns that occur, which of hashed features are few. The rest get zeros."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,17 +25,23 @@ class NarrowForm(LinearForm):
 
     def to_user(self, scaler: Scaler, x: Array) -> Model:
         coef, intercept = super().to_user(scaler, x)
-        return self._spread(coef.T).T, intercept
+        return _spread(self.used, self.width, coef.T).T, intercept
 
-    def whole(self, progress: Progress) -> Progress:
-        """Return the state over all the columns."""
+    def narrow(self, progress: Progress) -> Progress:
+        return self._mapped(progress, lambda places, _, lines: lines.take(places, axis=0))
+
+    def widen(self, progress: Progress) -> Progress:
+        return self._mapped(progress, _spread)
+
+    def _mapped(self, progress: Progress, move: Callable[[Array, int, Array], Array]) -> Progress:
+        places = np.append(self.used, self.width)  # The intercepts follow the weights.
 
         def vector(x: Array) -> Array:
-            lines = x.reshape(-1, self.n_outputs)
-            return self._spread(lines, np.append(self.used, self.width), self.width + 1).ravel()
+            return move(places, self.width + 1, x.reshape(-1, self.n_outputs)).ravel()
 
         moments, size = progress.scaler.feature_moments, len(progress.x)
-        moments = moments and Moments(moments.weight, *map(self._spread, moments[1:]))
+        if moments:
+            moments = Moments(moments.weight, *(move(self.used, self.width, part) for part in moments[1:]))
         return replace(
             progress,
             scaler=replace(progress.scaler, feature_moments=moments),
@@ -44,18 +51,14 @@ class NarrowForm(LinearForm):
             schedule_memory=converted(progress.schedule_memory, vector, size),
         )
 
-    def _spread(self, lines: Array, places: Array | None = None, count: int = 0) -> Array:
-        wide = np.zeros((count or self.width, *lines.shape[1:]))
-        wide[self.used if places is None else places] = lines
-        return wide
 
-
-def narrowed(X: Any, n_outputs: int) -> tuple[Any, NarrowForm] | None:
-    """Return a CSR matrix without its empty columns, and its form, if those are at least half."""
+def narrowed(X: Any, n_outputs: int, earlier: Progress | None) -> tuple[Any, NarrowForm] | None:
+    """Return a CSR matrix without the columns that have never occurred, and its form, if those are half."""
     width = X.shape[1]
     if not sparse.issparse(X) or width < max(_LEAST_WIDTH, X.nnz / _ENTRIES_PER_COLUMN):
         return None
-    values, columns, occurs = X.data[: X.nnz], X.indices[: X.nnz], np.zeros(width, bool)
+    occurs = _known(earlier, width) if earlier else np.zeros(width, bool)
+    values, columns = X.data[: X.nnz], X.indices[: X.nnz]
     occurs[columns] = True
     used = np.flatnonzero(occurs)
     if not 0 < 2 * len(used) <= width or not _in_range(values):  # An error must name the user's column.
@@ -66,6 +69,29 @@ def narrowed(X: Any, n_outputs: int) -> tuple[Any, NarrowForm] | None:
     return matrix, NarrowForm(n_outputs, len(used), used, width)
 
 
+def _known(progress: Progress, width: int) -> Array:
+    """Mark the columns of which the state holds anything."""
+    moments = progress.scaler.feature_moments
+    known = moments.peak > 0 if moments else np.zeros(width, bool)
+    for held in (
+        progress.x,
+        progress.average,
+        *progress.solver_state.values(),
+        *progress.schedule_memory.values(),
+    ):
+        if isinstance(held, np.ndarray) and held.shape == progress.x.shape:
+            known |= (held != 0).reshape(width + 1, -1)[:-1].any(axis=1)
+    return known
+
+
+def _spread(places: Array, count: int, lines: Array) -> Array:
+    wide = np.zeros((count, *lines.shape[1:]))
+    wide[places] = lines
+    return wide
+
+
 def _in_range(values: Array) -> bool:
     sizes = np.abs(values)
-    return float(sizes.max()) <= LARGEST and float(sizes.min(where=sizes > 0, initial=1)) >= 1 / LARGEST
+    return (
+        float(sizes.max(initial=0)) <= LARGEST and float(sizes.min(where=sizes > 0, initial=1)) >= 1 / LARGEST
+    )

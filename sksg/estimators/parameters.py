@@ -9,11 +9,12 @@ from sksg import schedules
 from sksg.checks import check_choice, check_flag, check_number
 from sksg.estimators.inputs import MAX_ROWS
 from sksg.formulas.activations import ACTIVATIONS
-from sksg.formulas.losses import LOSSES, Loss
+from sksg.formulas.losses import LOSSES, MULTINOMIAL, Loss
 from sksg.schedules import LineSearch, Schedule
 from sksg.solvers import GD, SGD, Newton, Solver, auto, registry
 
 NOISY_TOLERANCE = 1e-3
+AUTOMATIC_WIDTH = 0.1  # `epsilon="auto"`, in the target's standard units.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -54,6 +55,8 @@ class Method(NamedTuple):
     """The parameters that needed resolving."""
 
     loss: Loss
+    loss_parameter: float | None
+    """In the target's units. None for `AUTOMATIC_WIDTH`."""
     l1: float
     l2: float
     solver: Solver
@@ -71,7 +74,9 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
     ratio = {None: 0.0, "l2": 0.0, "l1": 1.0, "elasticnet": p.l1_ratio}[p.penalty] or 0.0
     alpha = float(p.alpha) if p.penalty else 0.0
     l1, l2 = alpha * float(ratio), alpha * (1 - float(ratio))
-    loss, (schedule, eta0) = LOSSES[p.loss], _step_rule(p)
+    loss = MULTINOMIAL if p.loss == "log_loss" and n_outputs > 1 else LOSSES[p.loss]
+    parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
+    parameter, (schedule, eta0) = None if isinstance(parameter, str) else float(parameter), _step_rule(p)
     batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)
     hidden = _hidden_sizes(p.hidden_layer_sizes)
     if isinstance(p.solver, Solver):
@@ -97,7 +102,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
-    method = Method(loss, l1, l2, solver, schedule, eta0, batch_size, hidden)
+    method = Method(loss, parameter, l1, l2, solver, schedule, eta0, batch_size, hidden)
     _check_combination(method, elsewhere)
     if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
         raise ValueError(

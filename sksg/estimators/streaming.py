@@ -8,9 +8,8 @@ from sksg.backends.cpu.online.seeding import Seed
 from sksg.backends.cpu.online.stream import Settings, Stream
 from sksg.estimators.labels import weights_by_class
 from sksg.estimators.live import Live, has_numeric_labels
-from sksg.estimators.parameters import Method
+from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
 from sksg.estimators.progress import Progress
-from sksg.formulas.losses import MULTINOMIAL
 from sksg.problem import Array
 from sksg.sample import Sample
 from sksg.scaling import LARGEST, Scaler
@@ -22,13 +21,18 @@ def key_of(p: Any) -> list[Any]:
     return [p.loss, bool(p.fit_intercept), bool(p.standardize)]
 
 
-def settings_of(p: Any, method: Method, n_outputs: int) -> Settings:
-    loss, solver = MULTINOMIAL if p.loss == "log_loss" and n_outputs > 1 else method.loss, method.solver
+def settings_of(p: Any, method: Method) -> Settings:
+    solver = method.solver
     assert isinstance(solver, ScaleFree)
-    parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
     settings = Settings(
-        *(loss, -0.1 if isinstance(parameter, str) else parameter, method.l1, method.l2),
-        *(p.fit_intercept, p.standardize, solver.rate, solver.memory or np.inf),
+        loss=method.loss,
+        parameter=-AUTOMATIC_WIDTH if method.loss_parameter is None else method.loss_parameter,
+        l1=method.l1,
+        l2=method.l2,
+        fit_intercept=p.fit_intercept,
+        standardize=p.standardize,
+        rate=solver.rate,
+        memory=solver.memory or np.inf,
     )
     if (classes := getattr(p, "classes_", None)) is None:
         return settings

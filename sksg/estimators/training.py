@@ -14,9 +14,8 @@ from sksg.backends.sampled import Objective
 from sksg.driver import Driver, Outcome
 from sksg.estimators.forms import Form, Model
 from sksg.estimators.inputs import check_finite
-from sksg.estimators.parameters import NOISY_TOLERANCE, Method, Parameters
+from sksg.estimators.parameters import AUTOMATIC_WIDTH, NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress, converted
-from sksg.formulas.losses import MULTINOMIAL
 from sksg.problem import Array, Average, Problem
 from sksg.sample import Sample
 from sksg.sampling import Sampler
@@ -133,11 +132,9 @@ class Training:
 
     def _problem(self, sample: Sample, scaler: Scaler, mean_weight: float) -> Problem:
         p, method, target = self.parameters, self.method, scaler.target
-        loss = MULTINOMIAL if p.loss == "log_loss" and self.n_outputs > 1 else method.loss
-        parameter: Any = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
-        if loss.parameter == "epsilon":
-            parameter = 0.1 if isinstance(parameter, str) else parameter * (target.factor if target else 1.0)
-        parameters = np.full(self.n_outputs, parameter, np.float64)
+        loss, parameter = method.loss, method.loss_parameter
+        factor = target.factor if target and loss.parameter == "epsilon" else 1.0
+        parameters = np.full(self.n_outputs, AUTOMATIC_WIDTH if parameter is None else parameter * factor)
         objective = Objective(
             self.n_outputs,
             loss,

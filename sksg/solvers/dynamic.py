@@ -10,6 +10,7 @@ from sksg.schedules import Armijo, Constant
 from sksg.solvers.base import Epoch, Run, Solver, inverse
 from sksg.solvers.gd import searched_steps
 from sksg.solvers.registry import register
+from sksg.solvers.sweeping import sampled_smoothness
 
 
 @register("dynamic")
@@ -40,7 +41,11 @@ class Dynamic(Solver):
         check_number("theta", self.theta, "(0, inf)")
 
     def first_step(self, problem: Problem, run: Run) -> float:
-        run.scratch["smoothness"] = problem.smoothness() + problem.l2, float(problem.row_smoothness().max())
+        bounds = problem.row_smoothness()
+        # On all of a chunk's rows, the bound would take longer than its one epoch.
+        size, largest = 2000 if run.streaming else problem.n_rows, float(bounds.max())
+        whole = sampled_smoothness(problem, size, float(bounds.mean()), largest)
+        run.scratch["smoothness"] = whole + problem.l2, largest
         return _safe_step(problem, run, self._first_size(problem, run))
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:

@@ -42,6 +42,14 @@ def modest_batch(problem: Problem) -> int:
     return min(32, max(1, problem.n_rows // 64))
 
 
+def sampled_smoothness(problem: Problem, size: int, mean: float, largest: float) -> float:
+    """Bound the mean loss's curvature from `size` rows, and the mean and largest of all rows' own."""
+    if size >= problem.n_rows:
+        return problem.smoothness()
+    # The second term covers stiff rows that the sample misses.
+    return min(mean, problem.smoothness(Sampler(0).subset(problem.n_rows, size)) + largest / size)
+
+
 class Pool(NamedTuple):
     """The rows that one epoch visits, and the smoothness of their terms."""
 
@@ -105,12 +113,8 @@ class SweepSolver(Solver):
             mean += (pool.mean - mean) * problem.n_rows / (count + problem.n_rows)
             run.state.update(rows_measured=count + problem.n_rows, mean_smoothness=mean)
             largest, whole = max(largest, mean), max(whole, mean)
-        elif size > 1 and (enough := max(2000, 4 * size)) < problem.n_rows:
-            # The second term covers stiff rows that the sample misses.
-            sample = Sampler(0).subset(problem.n_rows, enough)
-            whole = min(whole, problem.smoothness(sample) + pool.largest_unsplit / enough)
         elif size > 1:
-            whole = problem.smoothness()
+            whole = sampled_smoothness(problem, max(2000, 4 * size), whole, pool.largest_unsplit)
         return largest / size + whole * (1 - 1 / size) + problem.l2
 
     def sweeps(

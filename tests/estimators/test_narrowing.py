@@ -30,7 +30,7 @@ def hashed(X, seed=0):
 def test_a_fit_and_the_stream_after_it(task, given, monkeypatch):
     X, y = make(task, density=np.array([1, 0.95, 0.5, 0.5, 0.3, 0.3]))
     first, second = hashed(X), hashed(X) + hashed(X, 1)
-    assert narrowing.narrowed(first, 1)[0].shape == X.shape
+    assert narrowing.narrowed(first, 1, None)[0].shape == X.shape
 
     def results():
         model = estimator(task, max_iter=3, tol=None, **given).fit(first, y)

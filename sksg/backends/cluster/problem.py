@@ -125,8 +125,7 @@ class BlockProblem(Problem):
 
     def by_block(self, rows: Array) -> dict[int, Array]:
         """Return rows by their block, as numbered in it. Both keep the order of their first appearance."""
-        if len(rows) and not 0 <= rows.min() <= rows.max() < self.n_rows:
-            raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
+        rows = self.check_rows(rows)
         owners = self.ends.searchsorted(rows, "right") - 1
         places = owners.astype(np.min_scalar_type(len(self.ends))).argsort(kind="stable")
         groups = np.split(places, np.bincount(owners).cumsum()[:-1])

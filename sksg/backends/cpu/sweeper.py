@@ -11,7 +11,7 @@ from sksg.backends.cpu.stepping import Rule, State
 from sksg.backends.cpu.stretching import stretched
 from sksg.backends.cpu.threads import piece_length
 from sksg.jit import Kernel
-from sksg.problem import Anchored, Array, Recursive, Sweep, Swept, Table
+from sksg.problem import Array, Recursive, Sweep, Swept, Table
 
 if TYPE_CHECKING:
     from sksg.backends.cpu.linear import CpuLinear
@@ -75,14 +75,9 @@ class _GeneralSweeper:
         lazy = sparse and update.idle != "moves" and not isinstance(estimate, Recursive)
         self._data, self._sweep, self._boosts = data, sweep, boosts
         self._state = State(
-            sweep.x,
-            sweep.memory.a,
-            sweep.memory.b,
-            mean=None if estimate is None else estimate.mean,
-            reference=estimate[0] if isinstance(estimate, Anchored | Recursive) else None,
+            **sweep.vectors(),
             previous=estimate.previous if isinstance(estimate, Recursive) else None,
             table=estimate.entries if isinstance(estimate, Table) else None,
-            total=sweep.average.total if sweep.average else None,
             rarity=problem.rarity if lazy and not decays else None,
         )
         shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None

@@ -24,7 +24,5 @@ class CudaProblem(MatrixProblem):
         if not is_long(len(rows)):
             return sampler.laps(rows, count)
         if self._uploaded[0] is not rows:
-            if not 0 <= rows.min() <= rows.max() < self.n_rows:
-                raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
-            self._uploaded = rows, cupy.asarray(rows, np.uint32)
+            self._uploaded = rows, cupy.asarray(self.check_rows(rows))
         return chance.laps(self._uploaded[1], count, sampler)

@@ -13,7 +13,7 @@ import numpy as np
 
 from sksg.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
 
-X, A, B, MEAN, REFERENCE, TOTAL = range(6)
+X, A, B, MEAN, REFERENCE, TOTAL = range(6)  # In the order of `Sweep.vectors`.
 L1, L2, N_PENALISED, N_STATES, ESTIMATE, SHRINKAGE, CLOCK, FIRST_AVERAGED = range(8)
 PLAIN, ANCHORED, TABLE, RECURSIVE = range(4)
 # A step's size, the sum of those so far, its batch's mean loss and its squared move. The rest is for a
@@ -25,13 +25,10 @@ class Sweeper:
     """Carries a sweep's state to the device and back. A subclass queues the kernels."""
 
     def __init__(self, problem: Problem, sweep: Sweep) -> None:
-        estimate, memory = sweep.estimate, sweep.memory
+        estimate = sweep.estimate
         self.sweep, self.vectors = sweep, cupy.zeros((TOTAL + 1, len(sweep.x)))
         self.kind = {Anchored: ANCHORED, Table: TABLE, Recursive: RECURSIVE}.get(type(estimate), PLAIN)
-        lines = {X: sweep.x, A: memory.a, B: memory.b, MEAN: estimate.mean if estimate else None}
-        lines[REFERENCE] = estimate[0] if isinstance(estimate, Anchored | Recursive) else None
-        lines[TOTAL] = sweep.average.total if sweep.average else None
-        self._lines = {k: vector for k, vector in lines.items() if vector is not None}
+        self._lines = {k: vector for k, vector in enumerate(sweep.vectors().values()) if vector is not None}
         shrinkage = estimate.shrinkage if isinstance(estimate, Recursive) else None
         self._shrinkage = -1.0 if shrinkage is None else shrinkage
         self._fixed = (

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sksg.problem import Anchored, Array, Recursive, Sweep, Swept, Table
+from sksg.problem import Array, Recursive, Sweep, Swept, Table
 from sksg.sampling import Sampler
 
 if TYPE_CHECKING:
@@ -17,16 +17,9 @@ class NetworkSweeper:
     """On a GPU, only a `Length` rule and SARAH+ wait for the device within a sweep."""
 
     def __init__(self, problem: "NetworkProblem", sweep: Sweep, boosts: Array) -> None:
-        xp, estimate, memory = problem.device.xp, sweep.estimate, sweep.memory
+        xp, estimate = problem.device.xp, sweep.estimate
         self._problem, self._sweep, self._xp, self._boosts = problem, sweep, xp, xp.asarray(boosts)
-        self._host = {
-            "x": sweep.x,
-            "a": memory.a,
-            "b": memory.b,
-            "total": sweep.average and sweep.average.total,
-        }
-        self._host["mean"] = estimate.mean if estimate else None
-        self._host["reference"] = estimate[0] if isinstance(estimate, Anchored | Recursive) else None
+        self._host = sweep.vectors()
         self._gradient = xp.zeros(len(sweep.x), problem.dtype)
         self._other = xp.zeros(len(sweep.x) if estimate or sweep.length else 0, problem.dtype)
         self._into = [problem.shape.split(each) for each in (self._gradient, self._other) if len(each)]
@@ -73,7 +66,7 @@ class NetworkSweeper:
                     break
         for name, host in self._host.items():
             if own[name] is not host:
-                host[:] = problem.device.get(own[name])  # type: ignore[index]
+                host[:] = problem.device.get(own[name])
         if average:
             average.note(taken)
         return Swept(taken, visited, float(loss[0]) / taken, self._norms, self._trial_rows)

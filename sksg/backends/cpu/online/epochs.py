@@ -27,17 +27,15 @@ class OnlineSweeper:
         outputs = data.shape.outputs or 1
         labels = (np.arange(outputs) if outputs > 1 else np.array([-1, 1])) if problem.has_labels else None
         settings = Settings(
-            *(
-                problem.loss,
-                data.loss_parameters,
-                problem.l1,
-                problem.l2,
-                bool(data.bias),
-                False,
-                rate,
-                memory,
-                labels,
-            ),
+            loss=problem.loss,
+            parameter=data.loss_parameters,
+            l1=problem.l1,
+            l2=problem.l2,
+            fit_intercept=bool(data.bias),
+            standardize=False,
+            rate=rate,
+            memory=memory,
+            labels=labels,
             factors=problem.units.factor if problem.units else EMPTY,
         )
         if "stream" in state:

@@ -5,11 +5,11 @@ vectorise. For sparse rows it is stored line by line, and only features that hav
 Each output has a line too, for its target and its intercept.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from sksg.backends.cpu.intrinsics import get, present, put
+from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous, sum_indexed
 from sksg.problem import Array
 
 # A line's fields. A value `x` is learnt from as `(x - CENTRE) * INVERSE`.
@@ -96,3 +96,17 @@ def field_of(kind: int, k: int, n_outputs: int) -> int:
 def past(tally: Array, clock: float) -> float:
     """Return how many rows the model remembers."""
     return min(clock, tally[MEMORY])
+
+
+@register_jitable
+def entry_line(state: State, p: int) -> Line:
+    """Return the line of the current row's entry `p`."""
+    return line_at(state, get(state.lists, 2 * len(state.table) + p, p))
+
+
+@register_jitable
+def each_entry(state: State, size: int, term: Any, shared: Any) -> Any:
+    """Sum `term(p, shared)` over the row's entries. A dense table's idle lines spare it a scalar tail."""
+    if present(state.slots):
+        return sum_indexed(size, term, shared)
+    return sum_contiguous(state.table.shape[1], term, shared)
