@@ -49,6 +49,9 @@ class Quadratic(Protocol):
     def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
         """Improve `y` by coordinate descent, given the model's gradient there."""
 
+    def as_matrix(self) -> Array | None:
+        """Return its entries, if they cost no more than a few dozen products."""
+
 
 @dataclass(eq=False)
 class Curvature(ABC):
@@ -170,6 +173,9 @@ class ProductQuadratic:
         whole = np.zeros(curvature.n_outputs * (len(curvature.shift) + 1))
         whole[places] = vector
         return curvature.shifted_gradient(curvature.product(curvature.unshifted(whole))).ravel()[places]
+
+    def as_matrix(self) -> None:
+        return None
 
     def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
         for _ in range(2 * n_sweeps):

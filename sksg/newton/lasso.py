@@ -12,6 +12,7 @@ import numpy as np
 from sksg.curvature import Quadratic
 from sksg.formulas.penalties import soft_threshold
 from sksg.jit import Kernel
+from sksg.newton.algebra import Inverse
 from sksg.problem import Array
 
 
@@ -22,7 +23,16 @@ class MatrixQuadratic:
         self.matrix, self.diagonal = matrix, matrix.diagonal() + 1e-200
 
     def product(self, vector: Array, among: Array | None = None) -> Array:
-        return (self.matrix if among is None else self.matrix[np.ix_(among, among)]) @ vector
+        return (self.matrix if among is None else self.part(among)) @ vector
+
+    def part(self, among: Array) -> Array:
+        return self.matrix.take(among, axis=0).take(among, axis=1)
+
+    def solve(self, support: Array, slope: Array) -> Array:
+        return -Inverse(self.part(support))(slope)
+
+    def as_matrix(self) -> Array:
+        return self.matrix
 
     def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
         _descend(self.matrix, self.diagonal, l1, gradient.copy(), y, n_sweeps)
@@ -77,13 +87,15 @@ def minimise(
         before, target, first = total, y.copy(), 1.0
         quadratic.descend(target, gradient, l1, effort.sweeps)
         move_to(target)
-        for _ in range(effort.solves):
+        for k in range(effort.solves):
             support, step = np.flatnonzero((y != 0) | free), np.zeros_like(y)
             step[support] = solve(support, (gradient + l1 * np.sign(y))[support])
             reach = np.where((step * y < 0) & ~free, -y / step, np.inf)
             first = min(1.0, float(reach.min()))
-            # Past the first change of sign, the weights that cross are held at zero.
-            lengths = (*(t for t in (1.0, 0.3, 10 * first) if first < t <= 1), first)
+            # Past the first change of sign, the weights that cross are held at zero. In a long run of
+            # solves that seldom works, so it is tried less often.
+            bold = (1.0, 0.3, 10 * first) if k < 3 or k % 4 == 0 else ()
+            lengths = (*(t for t in bold if first < t <= 1), first)
             if not any(move_to(np.where(reach <= t, 0.0, y + t * step)) for t in lengths) or first == 1:
                 break
         if (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas
 
-from sksg.curvature import Curvature, Detail, ProductQuadratic, Site
+from sksg.curvature import Curvature, Detail, ProductQuadratic, Quadratic, Site
 from sksg.newton import lasso
 from sksg.newton.algebra import Inverse, conjugate_gradients
 from sksg.problem import Array, Problem
@@ -34,6 +34,39 @@ class Aim(NamedTuple):
     """Whether each step has been promising much less than the one before."""
     surprised: bool
     """Whether the last line search went far from the model's step."""
+
+
+def _lasso(matrix: Array, start: Array, gradient: Array, l1: Array, aim: Aim) -> tuple[Array, float, bool]:
+    """Return the move that minimises a model with L1, its fall, and whether it is final."""
+    quadratic, effort, fall = (
+        lasso.MatrixQuadratic(matrix),
+        lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
+        0.0,
+    )
+    if aim.going_well:
+        rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
+        end, fall, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, rough)
+    if fall <= aim.allowed:
+        end, fall, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, effort)
+    return end - start, fall, solved
+
+
+def _inexact_lasso(
+    quadratic: Quadratic, start: Array, gradient: Array, l1: Array, aim: Aim
+) -> tuple[Array, float, bool]:
+    """The same, from products alone."""
+
+    def solve(support: Array, slope: Array) -> Array:
+        diagonal = quadratic.diagonal[support]
+        steps = conjugate_gradients(lambda v: quadratic.product(v, support), lambda r: r / diagonal, slope)
+        move, _, first, _ = next(steps)
+        for move, _, square, _ in islice(steps, int(min(60, 3 / aim.accuracy**0.5))):  # noqa: B007
+            if square <= aim.accuracy * first:
+                break
+        return move
+
+    end, fall, solved = lasso.minimise(quadratic, solve, start, gradient, l1, lasso.Effort(0.2, 0.0, 8, 6, 2))
+    return end - start, fall, solved
 
 
 class Direct:
@@ -68,7 +101,7 @@ class Direct:
         inverse, support = None, np.arange(len(gradient))
         if aim.l1:
             start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised
-            move, fall, solved = self._lasso(start, gradient, l1, aim)
+            move, fall, solved = _lasso(self._matrix, start, gradient, l1, aim)
             support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
             gradient += l1 * np.where(start != 0, np.sign(start), -np.sign(gradient))
         else:
@@ -84,19 +117,6 @@ class Direct:
                 move, fall = (other, gain) if self._blind else (move, fall)
         # On an exponential tail the gap is twice the model's fall, and a sampled Hessian may double that.
         return Proposal(move, fall, 4 * fall if solved else math.inf)
-
-    def _lasso(self, start: Array, gradient: Array, l1: Array, aim: Aim) -> tuple[Array, float, bool]:
-        quadratic, effort = (
-            lasso.MatrixQuadratic(self._matrix),
-            lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
-        )
-        fall = 0.0
-        if aim.going_well:
-            rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
-            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, rough)
-        if fall <= aim.allowed:
-            end, fall, solved = lasso.minimise(quadratic, self._on_support, start, gradient, l1, effort)
-        return end - start, fall, solved
 
     def _refined(self, inverse: Inverse, support: Array, slope: Array, aim: Aim) -> Array | None:
         """Look for a move that the matrix is blind to, as between two close timestamps.
@@ -125,9 +145,6 @@ class Direct:
 
         half = curvature.along(here, there, 0.5)[0]
         return value(0, here.loss) - min(value(1, there.loss), value(0.5, half))
-
-    def _on_support(self, support: Array, slope: Array) -> Array:
-        return -Inverse(self._matrix[np.ix_(support, support)])(slope)
 
 
 class Iterative:
@@ -192,7 +209,7 @@ class WorkingSet:
     """For L1: the Hessian over the support and the weights that most want to join it."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
-        self._curvature, self._l2 = curvature, problem.l2
+        self._curvature, self._l2, self._n_rows = curvature, problem.l2, problem.n_rows
         mean, scatter, weight = curvature.diagonal()
         squares = scatter + weight[:, None] * (mean - curvature.shift) ** 2 + problem.l2
         self._scales = np.sqrt(np.column_stack([squares, weight])) + 1e-100
@@ -214,23 +231,13 @@ class WorkingSet:
         chosen = np.sort(np.argpartition(np.where(held, -np.inf, -violation / scales), size - 1)[:size])
         places, start = places[chosen], start[chosen]
         quadratic = curvature.restricted(*np.divmod(places, x.shape[1]), scales[chosen] ** 2)
-
-        def on_support(support: Array, slope: Array) -> Array:
-            diagonal = quadratic.diagonal[support]
-            steps = conjugate_gradients(
-                lambda v: quadratic.product(v, support), lambda r: r / diagonal, slope
-            )
-            move, _, first, _ = next(steps)
-            for move, _, square, _ in islice(steps, int(min(60, 3 / aim.accuracy**0.5))):  # noqa: B007
-                if square <= aim.accuracy * first:
-                    break
-            return move
-
-        end, fall, _ = lasso.minimise(
-            quadratic, on_support, start, slope[chosen], l1[chosen], lasso.Effort(0.2, 0.0, 8, 6, 2)
+        # With about as many weights as rows, the Hessian is too near singular for conjugate gradients.
+        crowded = 0.95 * self._n_rows < held.sum() < 3 * self._n_rows
+        matrix, move = quadratic.as_matrix() if crowded else None, np.zeros(x.size)
+        model = start, slope[chosen], l1[chosen], aim
+        move[places], fall, _ = (
+            _inexact_lasso(quadratic, *model) if matrix is None else _lasso(matrix, *model)
         )
-        move = np.zeros(x.size)
-        move[places] = end - start
         return Proposal(curvature.unshifted(move), fall, gap)
 
     def _gap(self, sizes: Array, violations: Array, raw_violations: Array, penalised: Array) -> float:

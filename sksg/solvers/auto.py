@@ -51,7 +51,7 @@ def _dual(job: Job) -> SDCA | None:
         return SDCA()
     if job.l1:
         broad = n_outputs > 1 or (job.sparse and job.l2)  # Otherwise few weights are in play.
-        return SDCA() if broad and n_features * n_outputs > 2000 else None
+        return SDCA() if broad and n_features * n_outputs > min(2000, max(500, 2 * n_rows)) else None
     if job.sparse and not job.loss.smooth:
         return SDCA(patience=10)  # A narrow problem's Hessian is cheap, so Newton is never far behind.
     return SDCA() if job.sparse and n_features > max(2000, 2 * n_rows) else None

@@ -73,7 +73,8 @@ class SDCA(StepFree):
             run.move(x, n)
             yield Epoch(value, 1.0, n, gap)
             goal = run.allowance(value) or 1e-12 * value
-            if (len(gaps) >= max(8, patience / 4) and gaps[-1] * rate**patience > goal) or gaps[
-                -1
-            ] < goal / 1e6:
+            slow = len(gaps) >= max(8, patience / 4) and gaps[-1] * rate**patience > goal
+            # Near the optimum of a kink with L1, which is nearly a linear program, Newton is slower still.
+            stays = problem.l1 and not problem.loss.smooth and estimate < value / 20
+            if (slow and not stays) or gaps[-1] < goal / 1e6:
                 return

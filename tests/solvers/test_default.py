@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
+from sklearn.linear_model import LassoLars
 
 from sksg import SGClassifier, SGRegressor
 from sksg.newton import descent
@@ -113,6 +114,15 @@ def test_many_rows_with_rare_features_and_a_rare_class(order, alpha, standardize
     rows = np.argsort(y) if order == "sorted" else slice(None)
     model = SGClassifier(alpha=alpha, standardize=standardize).fit(X[rows], y[rows])
     assert model.converged_ and excess(model, X, y) <= 1e-6
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_a_lasso_with_as_many_weights_as_rows(layout):
+    X, y = make("regression", n=80, d=2500, density=0.5)
+    model = SGRegressor(penalty="l1", standardize=False, alpha=1e-3).fit(layout(X), y)
+    f, exact = Objective(X, y, "squared_error", 1e-3, 1.0), LassoLars(1e-3).fit(X, y)
+    least = f.value(np.append(exact.coef_, exact.intercept_)[:, None])
+    assert model.converged_ and model.n_iter_ < 30 and f.value(parameters(model)) <= least * (1 + 1e-6)
 
 
 def test_a_hundred_classes():

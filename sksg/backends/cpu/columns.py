@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
+from scipy import sparse
 
 from sksg.backends.cpu.gram import Design
 from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous, sum_indexed
@@ -11,6 +12,8 @@ from sksg.backends.cpu.rows import Row, Rows, column, load, row_buffer, value
 from sksg.formulas.penalties import soft_threshold
 from sksg.jit import Kernel
 from sksg.problem import Array
+
+_MOST_ENTRIES, _MATRIX_WORK = 800, 2e8  # Along a side of the matrix, and in multiply-adds.
 
 
 class Store(NamedTuple):
@@ -61,6 +64,19 @@ class ColumnQuadratic:
 
     def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
         _descend(self._store, self._places, self.diagonal, self._l2, l1, gradient - self._l2 * y, y, n_sweeps)
+
+    def as_matrix(self) -> Array | None:
+        (values, places, starts, *_), (outputs, n_rows) = self._store.columns, self._store.bends.shape
+        size = len(self._places)
+        if outputs > 1 or size > _MOST_ENTRIES or n_rows * size**2 > _MATRIX_WORK:
+            return None
+        lines = (
+            values if starts is None else sparse.csr_array((values, places, starts), (size, n_rows)).toarray()
+        )
+        lines = lines * np.sqrt(self._store.bends)
+        matrix = lines @ lines.T
+        matrix.ravel()[:: size + 1] = self.diagonal
+        return matrix
 
 
 def _transposed(design: Design, order: Array, features: Array) -> Rows:

@@ -58,13 +58,13 @@ class DualSweeper:
             np.zeros((3, outputs)),
         )
         self._imbalance, self._sampler = np.zeros(outputs), Sampler(0)
-        self._unrest, self._n_sweeps = np.zeros(len(norms)), 0
+        self._unrest, self._n_sweeps, self._next_balance = np.zeros(len(norms)), 0, _SWEEPS_PER_BALANCE
         self._balanced_at = x[:-outputs].copy(), self._tangents.slopes.copy()
 
     def __call__(self, order: Array) -> Ascent:
         problem, shrinker, n = self._problem, self._shrinker, len(order)
         order, intercepts = problem.physical(order), self._x[problem.n_penalised :]
-        if self._n_sweeps and not self._n_sweeps % _SWEEPS_PER_BALANCE:
+        if self._n_sweeps == self._next_balance:
             self._balance()
         self._n_sweeps, self._weights = self._n_sweeps + 1, shrinker.tied()
         self._tangents = tangents = self._tangents._replace(gain=1 / (shrinker.strength * n))
@@ -88,6 +88,8 @@ class DualSweeper:
         return Ascent(loss / n, gap / n + weights_gap, bound)
 
     def _balance(self) -> None:
+        # Weights and slopes circle each other, and a fixed interval could drive that like a swing.
+        self._next_balance += max(_SWEEPS_PER_BALANCE, self._n_sweeps // 4)
         now = self._x[: self._problem.n_penalised].copy(), self._tangents.slopes.copy()
         weights, slopes = (float(np.linalg.norm(a - b)) for a, b in zip(now, self._balanced_at, strict=True))
         self._balanced_at = now
