@@ -159,7 +159,7 @@ class Ascent(NamedTuple):
     gap: float
     """An estimate from the same visits."""
     bound: float
-    """A lower bound on the objective."""
+    """A lower bound on the objective, given that the optimum is not very far away."""
 
 
 @dataclass(kw_only=True, eq=False)

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from sksg.backends.choice import NUMPY, choose, is_lazy, on_host
-from sksg.backends.cpu.compressing import compressed
 from sksg.backends.network.layers import Architecture
-from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, fingerprint, same_model
+from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model, snapshot
 from sksg.estimators.inputs import as_features, as_sample, check_finite
 from sksg.estimators.live import Live
 from sksg.estimators.model import BUILT_ON_DEMAND
-from sksg.estimators.narrowing import NarrowForm, narrowed
+from sksg.estimators.narrowing import NarrowForm
 from sksg.estimators.parameters import Method, check_each, resolve
+from sksg.estimators.repacking import repacked
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
 from sksg.estimators.training import Trained, Training, first_seed
 from sksg.estimators.watching import Watch
@@ -49,7 +49,7 @@ class Call:
         self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
         self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
         self._elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
-        self._plain_fit = not (streaming or self._elsewhere)
+        self._scans_late = not (streaming or self._elsewhere)
         # Without callbacks, their tasks would take longer than a small epoch.
         self._watch = (
             Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
@@ -70,16 +70,13 @@ class Call:
             known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
             learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
             checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
-            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._plain_fit, **checks)
+            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._scans_late, **checks)
             method = resolve(draft, streaming, sample.X, n_outputs, self._elsewhere)
             form = self._form(method, sample.X, n_outputs)
             if streaming and isinstance(method.solver, ScaleFree):
                 self._learn_live(method, form, sample)
-                return
-            either = self._plain_fit and not method.hidden and method.solver.same_on_csr(method.l1)
-            if either and (matrix := compressed(sample.X)) is not None:
-                sample, method = replace(sample, X=matrix), resolve(draft, False, matrix, n_outputs, "")
-            self._train(method, form, sample, initial, validation)
+            else:
+                self._train(method, form, sample, initial, validation)
 
     def _train(
         self, method: Method, form: Form, sample: Any, initial: Model, validation: Given | None
@@ -98,16 +95,6 @@ class Call:
         seed = earlier.seed if earlier else first_seed(draft.random_state)
         if draft.early_stopping and not held_out:
             sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
-        # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
-        if self._plain_fit and not (draft.standardize and sample.members is None):
-            check_finite(sample.X, "X", draft.n_jobs)
-
-        start, linear_here = self._start(form, initial), not (self._elsewhere or method.hidden)
-        narrows = linear_here and not (start or held_out or isinstance(method.solver, ScaleFree))
-        if narrows and (found := narrowed(sample.X, form.n_outputs, earlier)):
-            matrix, form = found
-            sample, earlier = replace(sample, X=matrix), earlier and form.narrow(earlier)
-            method = resolve(draft, streaming, matrix, form.n_outputs, "")
 
         training = Training(
             parameters=draft,
@@ -117,10 +104,16 @@ class Call:
             regression=is_regressor(draft),
             streaming=streaming,
             earlier=earlier,
-            start=start,
+            start=self._start(form, initial),
             seed=seed,
             n_jobs=1 if self._lazy else draft.n_jobs,
         )
+        if not self._elsewhere:
+            training, sample, held_out = repacked(training, sample, held_out)
+        # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
+        scaler_reads_all = self._scans_late and draft.standardize and sample.members is None
+        if self._scans_late and not scaler_reads_all:
+            check_finite(sample.X, "X", draft.n_jobs)
         trained = training.run(sample, held_out, partial(self._watch.epoch, draft) if self._watch else None)
         self._commit(training, trained, totals, sample.n_rows)
 
@@ -129,8 +122,8 @@ class Call:
         form, method, earlier = training.form, training.method, training.earlier
         draft._hold(model := form.to_user(progress.scaler, progress.model))
         progress = form.widen(progress) if isinstance(form, NarrowForm) else progress
-        mark = fingerprint(model) if streaming else None
-        draft._progress = replace(progress, class_totals=class_totals, fingerprint=mark)
+        mark = snapshot(model) if streaming else None
+        draft._progress = replace(progress, class_totals=class_totals, snapshot=mark)
         draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
         draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
         draft.optimality_ = outcome.optimality
@@ -226,9 +219,7 @@ class Call:
         if start[0] is None and start[1] is None:
             return None
         progress = draft._progress if self._resuming and not always else None
-        untouched = (
-            progress and progress.fingerprint and progress.fingerprint == fingerprint((start[0], start[1]))
-        )
+        untouched = progress and progress.snapshot and progress.snapshot == snapshot((start[0], start[1]))
         if untouched and (draft.fit_intercept or not np.any(start[1])):
             return None
         names = [

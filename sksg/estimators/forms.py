@@ -122,7 +122,7 @@ def same_model(first: Model, second: Model) -> bool:
     )
 
 
-def fingerprint(model: Model) -> list[bytes] | None:
+def snapshot(model: Model) -> list[bytes] | None:
     """Return a linear model's bytes, which tell much sooner than `same_model` that it is untouched."""
     plain = all(type(part) is np.ndarray and part.dtype == np.float64 for part in model)
     return [part.T.tobytes() for part in model] if plain else None

@@ -52,12 +52,16 @@ class NarrowForm(LinearForm):
         )
 
 
-def narrowed(X: Any, n_outputs: int, earlier: Progress | None) -> tuple[Any, NarrowForm] | None:
+def narrowed(
+    X: Any, n_outputs: int, earlier: Progress | None, start: Model | None
+) -> tuple[Any, NarrowForm] | None:
     """Return a CSR matrix without the columns that have never occurred, and its form, if those are half."""
     width = X.shape[1]
     if not sparse.issparse(X) or width < max(_LEAST_WIDTH, X.nnz / _ENTRIES_PER_COLUMN):
         return None
     occurs = _known(earlier, width) if earlier else np.zeros(width, bool)
+    if start:
+        occurs |= start[0].any(axis=0)
     values, columns = X.data[: X.nnz], X.indices[: X.nnz]
     occurs[columns] = True
     used = np.flatnonzero(occurs)

@@ -46,8 +46,8 @@ class Progress:
     """Their total sample weight in each class, if classes are being balanced."""
     cache: dict[str, Any] = field(default_factory=dict)
     """`Run.cache`, kept in memory for warm starts. Never saved."""
-    fingerprint: list[bytes] | None = None
-    """Of the model that a stream handed to the user. Never saved."""
+    snapshot: list[bytes] | None = None
+    """A copy of the model that a stream handed to the user. Never saved."""
 
     @property
     def model(self) -> Array:

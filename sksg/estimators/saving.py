@@ -93,7 +93,7 @@ def _rebuild_live(state: dict[str, Any]) -> Live:
 
 def _progress_state(progress: Progress) -> dict[str, Any]:
     scaler = progress.scaler
-    return {name: value for name, value in vars(progress).items() if name not in ("cache", "fingerprint")} | {
+    return {name: value for name, value in vars(progress).items() if name not in ("cache", "snapshot")} | {
         "scaler": {
             "features": scaler.feature_moments and scaler.feature_moments._asdict(),
             "target": scaler.target_moments and scaler.target_moments._asdict(),

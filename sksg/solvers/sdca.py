@@ -8,10 +8,15 @@ import numpy as np
 
 from sksg.checks import check_number
 from sksg.formulas.losses import Loss
+from sksg.newton.descent import MAX_MATRIX
 from sksg.problem import Problem
 from sksg.solvers.base import Epoch, Run, StepFree
 from sksg.solvers.newton import newton_epochs
 from sksg.solvers.registry import register
+
+_SWEEPS_WITHOUT_L2 = 4
+_ASTRAY = 50  # Times the objective at zero.
+_MOST_EPOCHS = 800  # Leaves Newton's method a share of the default budget.
 
 
 @register("sdca")
@@ -27,7 +32,7 @@ class SDCA(StepFree):
     ----------
     patience : float, default=80
         `newton` also takes over once the gap's rate says that more than this many epochs remain.
-        A loss with a kink gets four times as many.
+        A loss with a kink gets four times as many, or sixteen with L1 on over 2,048 parameters.
     """
 
     patience: float = 80
@@ -54,27 +59,44 @@ class SDCA(StepFree):
     def _ascent(self, problem: Problem, run: Run) -> Generator[Epoch, None, None]:
         n, x = problem.n_rows, problem.zeros()
         sweep, rows = problem.dual_sweeper(x), np.arange(n, dtype=np.uint32)
-        gaps: list[float] = []
-        patience, optimism = self.patience * (1 if problem.loss.smooth else 4), 1.0
+        trend, optimism = _Trend(), 1.0
         while True:
-            for _ in range(1 if problem.l2 else 4):
+            for _ in range(1 if problem.l2 else _SWEEPS_WITHOUT_L2):
                 loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
             value, gap = loss + problem.penalty(x), math.inf
-            if not value + estimate < 50 * run.baseline:
+            if not value + estimate < _ASTRAY * run.baseline:
                 return
-            gaps.append(min([max(estimate, 1e-300), *gaps[-1:]]))
-            recent = gaps[-max(7, len(gaps) * 2 // 3) :]
-            rate = (recent[-1] / recent[0]) ** (1 / max(1, len(recent) - 1))
+            trend.note(estimate)
             # The rows' gaps at their visits are free, and tell when the real one is worth a pass.
-            if run.tol is not None and estimate * rate**0.5 * optimism <= run.allowance(value):
+            if run.tol is not None and estimate * trend.rate**0.5 * optimism <= run.allowance(value):
                 value = problem.value(x)
                 gap = max(value - bound, 0.0)
-                optimism = max(1.0, (gap / gaps[-1]) ** 0.5)
+                optimism = max(1.0, (gap / trend.gaps[-1]) ** 0.5)
             run.move(x, n)
             yield Epoch(value, 1.0, n, gap)
-            goal = run.allowance(value) or 1e-12 * value
-            slow = len(gaps) >= max(8, patience / 4) and gaps[-1] * rate**patience > goal
-            # Near the optimum of a kink with L1, which is nearly a linear program, Newton is slower still.
-            stays = problem.l1 and not problem.loss.smooth and estimate < value / 20
-            if (slow and not stays) or gaps[-1] < goal / 1e6:
+            if trend.is_hopeless(run.allowance(value) or 1e-12 * value, self._patience(problem)):
                 return
+
+    def _patience(self, problem: Problem) -> float:
+        """Newton's method is slow at a kink, and slowest with L1 on too many weights for a matrix."""
+        if problem.loss.smooth:
+            return self.patience
+        return self.patience * (16 if problem.l1 and problem.n_parameters**2 > MAX_MATRIX else 4)
+
+
+class _Trend:
+    """The least gap after each epoch, and the factor by which it has lately fallen per epoch."""
+
+    def __init__(self) -> None:
+        self.gaps: list[float] = []
+
+    def note(self, gap: float) -> None:
+        self.gaps.append(min([max(gap, 1e-300), *self.gaps[-1:]]))
+        recent = self.gaps[-max(7, len(self.gaps) * 2 // 3) :]
+        self.rate = (recent[-1] / recent[0]) ** (1 / max(1, len(recent) - 1))
+
+    def is_hopeless(self, goal: float, patience: float) -> bool:
+        """A gap far below the goal that has not ended the fit is lost in rounding."""
+        gap, epochs = self.gaps[-1], len(self.gaps)
+        slow = epochs >= max(8, patience / 4) and gap * self.rate**patience > goal
+        return slow or gap < goal / 1e6 or epochs >= _MOST_EPOCHS

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, sparse
+from sklearn.linear_model import QuantileRegressor
 
 from sksg import SGClassifier, SGRegressor, solvers
 from sksg.solvers import sdca
@@ -78,3 +79,16 @@ def test_when_auto_takes_it(task, given, width, layout, kind):
     X, y = make(task, d=width, density=0.3)
     model = SGClassifier(alpha=1e-2, **given).fit(layout(X), y)
     assert isinstance(model.solver_, kind) and model.converged_
+
+
+@pytest.mark.parametrize(("seed", "noise", "alpha"), [(24, 0.1, 0.1), (26, 1, 1e-3)])
+def test_a_median_with_l1_on_correlated_columns(seed, noise, alpha):
+    rng = np.random.default_rng(seed)
+    X = noise * rng.normal(size=(100, 300)) + rng.normal(size=(100, 1))
+    X += 0.5 * rng.normal(size=(100, 5)) @ rng.normal(size=(5, 300))
+    y = X[:, :5].sum(axis=1) + rng.normal(size=100)
+    model = SGRegressor("quantile", penalty="l1", alpha=alpha, random_state=0).fit(X, y)
+    Z, target = (X - X.mean(axis=0)) / X.std(axis=0), y / y.std()
+    exact = QuantileRegressor(alpha=alpha).fit(Z, target)
+    least = np.abs(exact.predict(Z) - target).mean() / 2 + alpha * np.abs(exact.coef_).sum()
+    assert model.converged_ and model.history_["objective"][-1] <= least * 1.001

@@ -65,8 +65,8 @@ class Shrinker:
         here, squares, weighted, worst = _violations(w, unshrunk, self._spring_pull, self.strength, l1, l2)
         # Flatter tangents are lower bounds too, and a common factor brings every pull within `l1`.
         depth = abs(level) * worst / (l1 + worst or 1.0)
-        # Without L2 that bound lags far behind, so the optimum's weights are taken to be as large as these.
-        depth = min(depth, squares / (2 * l2)) if l2 else max(weighted, (here + depth) / _LAG - here)
+        # Without L2 that bound lags far behind, so the optimum's weights are taken to be at most twice these.
+        depth = min(depth, squares / (2 * l2)) if l2 else max(2 * weighted, (here + depth) / _LAG - here)
         return level - depth, max(here + depth, 0.0)
 
 

@@ -1,0 +1,38 @@
+"""Choose the form of X in which a linear model trains soonest on the CPU."""
+
+from dataclasses import replace
+
+from sksg.backends.cpu.compressing import compressed
+from sksg.estimators.inputs import as_matrix
+from sksg.estimators.narrowing import narrowed
+from sksg.estimators.parameters import resolve
+from sksg.estimators.training import Training
+from sksg.sample import Sample
+from sksg.solvers import ScaleFree
+
+
+def repacked(
+    training: Training, sample: Sample, held_out: Sample | None
+) -> tuple[Training, Sample, Sample | None]:
+    """Leave out the zeros of a dense X or the empty columns of a sparse one. `auto` then chooses again."""
+    method, X, start = training.method, sample.X, training.start
+    # A user's class may depend on the layout, and a stream's table has lines only for columns that occur.
+    parts = filter(None, (method.solver, method.schedule))
+    foreign = any(not type(part).__module__.startswith("sksg.") for part in parts)
+    if foreign or method.hidden or isinstance(method.solver, ScaleFree):
+        return training, sample, held_out
+    matrix = compressed(X) if method.solver.same_on_csr(method.l1) and not training.streaming else None
+    if matrix is None:
+        if not (found := narrowed(X, training.n_outputs, training.earlier, start)):
+            return training, sample, held_out
+        matrix, form = found
+        earlier = training.earlier and form.narrow(training.earlier)
+        training = replace(
+            training, form=form, earlier=earlier, start=start and (start[0][:, form.used], start[1])
+        )
+        if held_out and held_out.X is not X:
+            held_out = replace(held_out, X=as_matrix(held_out.X[:, form.used], "X_val"))
+    if held_out and held_out.X is X:
+        held_out = replace(held_out, X=matrix)
+    method = resolve(training.parameters, training.streaming, matrix, training.n_outputs, "")
+    return replace(training, method=method), replace(sample, X=matrix), held_out
