@@ -50,7 +50,7 @@ def main():
             xlim=(3e-3, 2),
         )
     axes[0].set(ylabel="relative gap to the optimum", ylim=(5e-11, 1))
-    axes[0].legend(loc="lower left")
+    axes[0].legend(loc="lower right", fontsize="small")
     figure.savefig("gap.png", dpi=100)
 
 
