@@ -229,10 +229,11 @@ class Problem(ABC):
 
     def check_rows(self, rows: Array) -> Array:
         """Return row numbers as uint32. They can come from a user's solver, and kernels do not check them."""
-        unsigned = np.ascontiguousarray(rows, np.uint32)
-        if len(rows) and unsigned[unsigned.argmax()] >= self.n_rows:
+        rows = np.asarray(rows)
+        negative = len(rows) and rows.dtype.kind != "u" and rows.min() < 0
+        if negative or (len(rows) and rows[rows.argmax()] >= self.n_rows):
             raise IndexError(f"Row numbers must be from 0 to {self.n_rows - 1}.")
-        return unsigned
+        return np.ascontiguousarray(rows, np.uint32)
 
     def zeros(self) -> Array:
         """Return a parameter vector of zeros."""

@@ -111,8 +111,7 @@ class Call:
         if not self._elsewhere:
             training, sample, held_out = repacked(training, sample, held_out)
         # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
-        scaler_reads_all = self._scans_late and draft.standardize and sample.members is None
-        if self._scans_late and not scaler_reads_all:
+        if self._scans_late and (not draft.standardize or sample.members is not None):
             check_finite(sample.X, "X", draft.n_jobs)
         trained = training.run(sample, held_out, partial(self._watch.epoch, draft) if self._watch else None)
         self._commit(training, trained, totals, sample.n_rows)

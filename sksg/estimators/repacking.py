@@ -8,7 +8,7 @@ from sksg.estimators.narrowing import narrowed
 from sksg.estimators.parameters import resolve
 from sksg.estimators.training import Training
 from sksg.sample import Sample
-from sksg.solvers import ScaleFree
+from sksg.solvers import ScaleFree, registry
 
 
 def repacked(
@@ -18,7 +18,7 @@ def repacked(
     method, X, start = training.method, sample.X, training.start
     # A user's class may depend on the layout, and a stream's table has lines only for columns that occur.
     parts = filter(None, (method.solver, method.schedule))
-    foreign = any(not type(part).__module__.startswith("sksg.") for part in parts)
+    foreign = not all(registry.is_built_in(type(part)) for part in parts)
     if foreign or method.hidden or isinstance(method.solver, ScaleFree):
         return training, sample, held_out
     matrix = compressed(X) if method.solver.same_on_csr(method.l1) and not training.streaming else None

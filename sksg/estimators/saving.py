@@ -57,7 +57,7 @@ def _describe(value: Any) -> dict[str, Any] | None:
     if sparse.issparse(value):
         csr = value.tocsr()
         return {"kind": "csr", "arrays": (csr.data, csr.indices, csr.indptr), "shape": csr.shape}
-    if type(value).__module__.startswith("sksg."):
+    if registry.is_built_in(type(value)):
         for kind, by_name in _FAMILIES.items():
             for name, cls in by_name.items():
                 if type(value) is cls:

@@ -21,12 +21,17 @@ def register(name: str) -> Callable[[Class], Class]:
     def add(cls: Class) -> Class:
         if not (isinstance(cls, type) and issubclass(cls, Solver)):
             raise TypeError(f"Only a subclass of sksg.solvers.Solver can be registered; got {cls!r}.")
-        if name == "auto" or (name in BY_NAME and BY_NAME[name].__module__.startswith("sksg.")):
+        if name == "auto" or (name in BY_NAME and is_built_in(BY_NAME[name])):
             raise ValueError(f"The solver name {name!r} is built in. Choose another.")
         BY_NAME[name] = cls
         return cls
 
     return add
+
+
+def is_built_in(cls: type) -> bool:
+    """Tell the package's own solvers and schedules from a user's, subclasses included."""
+    return cls.__module__.startswith("sksg.")
 
 
 def available() -> list[str]:

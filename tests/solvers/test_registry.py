@@ -61,10 +61,11 @@ def test_bad_registrations():
         solvers.register(Stretched)
 
 
-def test_a_solver_cannot_send_a_kernel_out_of_bounds():
+@pytest.mark.parametrize("row", [60, -1, 2**32], ids=["past the end", "negative", "wraps to zero"])
+def test_a_solver_cannot_send_a_kernel_out_of_bounds(row):
     class Reckless(solvers.Solver):
         def epochs(self, problem, run):
-            yield problem.value(run.x, np.array([0, problem.n_rows]))
+            yield problem.value(run.x, np.array([0, row]))
 
     with pytest.raises(IndexError, match="Row numbers"):
         SGClassifier(solver=Reckless()).fit(*make())
