@@ -1,9 +1,14 @@
-"""Compile kernels with Numba, once per install."""
+"""Compile kernels with Numba, once per install.
+
+Only this module and `backends/cpu/intrinsics.py` use private parts of Numba. Check both before raising the
+bound on its version.
+"""
 
 import gc
 import hashlib
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -12,6 +17,9 @@ from typing import Any, ClassVar
 
 import numba
 import numpy as np
+from numba.core.registry import cpu_target
+
+from sksg.caching import CacheEntry
 
 # Functions called from a kernel inherit these options.
 _OPTIONS = {
@@ -33,8 +41,8 @@ class Kernel:
     """A function that is compiled for each combination of argument types that it meets.
 
     Numba's disk cache keeps one unlocked index per function name and watches only the function's
-    own file. So each combination gets a name of its own, which processes cannot mix up, and the
-    name includes a digest of the package, so that editing a formula invalidates it.
+    own file. So each combination gets a name of its own, which processes cannot mix up. The name
+    includes digests of the package, so that editing a formula invalidates it, and of the platform.
 
     Parameters
     ----------
@@ -65,29 +73,35 @@ class Kernel:
         if key not in self._compiled:
             with _COMPILING, _no_collections():  # Threads that meet a kernel together would each compile it.
                 if key not in self._compiled:
-                    self._compiled[key] = self._specialise(key).compile(tuple(map(numba.typeof, arguments)))
+                    self._compiled[key] = self._compile(key, tuple(map(numba.typeof, arguments)))
         return self._compiled[key]
 
-    def _specialise(self, key: Any) -> Any:
+    def _compile(self, key: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
         source = self._function
         twin = FunctionType(source.__code__, source.__globals__, source.__name__, None, source.__closure__)
-        digest = hashlib.sha256(repr((_package_digest(), self._closure, key)).encode()).hexdigest()
-        twin.__qualname__ = f"{source.__name__}_{digest[:20]}"
-        try:
-            dispatcher = numba.njit(twin, cache=self._cached, **_OPTIONS)
-        except RuntimeError:  # No cache folder is writable.
+        digest = hashlib.sha256(repr((_package_digest(), _platform(), self._closure, key)).encode())
+        twin.__qualname__ = f"{source.__name__}_{digest.hexdigest()[:20]}"
+        dispatcher = None
+        if self._cached:
+            # Numba raises RuntimeError if no folder is writable. A full disk shows once the code is compiled.
+            with suppress(RuntimeError, OSError):
+                dispatcher = numba.njit(twin, cache=True, **_OPTIONS)
+                entry = CacheEntry(dispatcher.stats.cache_path, twin.__qualname__)
+                entry.discard_if_damaged()
+                dispatcher.compile(signature)
+                if dispatcher.stats.cache_misses:
+                    entry.seal()
+        if not (dispatcher and dispatcher.signatures):
             dispatcher = numba.njit(twin, **_OPTIONS)
         self.dispatchers.append(dispatcher)
-        return dispatcher
+        return dispatcher.compile(signature)
 
 
 class Bindings(dict[Kernel, Callable[..., Any]]):
     """For an owner whose calls to a kernel all have the same types: checking them outlasts a small call."""
 
     def call(self, kernel: Kernel, *arguments: Any) -> Any:
-        if kernel not in self:
-            self[kernel] = kernel.bound(*arguments)
-        return self[kernel](*arguments)
+        return (self.get(kernel) or self.setdefault(kernel, kernel.bound(*arguments)))(*arguments)
 
 
 @contextmanager
@@ -121,6 +135,11 @@ def _type_key(values: tuple[Any, ...]) -> tuple[Any, ...]:
         else:
             key.append(_type_key(value) if isinstance(value, tuple) else kind)
     return tuple(key)
+
+
+def _platform() -> tuple[Any, ...]:
+    """Return what machine code depends on. The last part has the CPU's name and features."""
+    return numba.__version__, sys.version, cpu_target.target_context.codegen().magic_tuple()
 
 
 @cache
