@@ -65,12 +65,32 @@ def test_network_solvers(example):
     assert len(accuracies) == 13 and np.median(accuracies) > 0.95
 
 
-@pytest.mark.parametrize(
-    ("name", "data", "lines"), [("noise_reduction", "a9a", 7), ("step_sizes", "bodyfat", 7)]
-)
-def test_experiments(name, data, lines, example, tmp_path):
-    real(data)
-    assert len(example(name).splitlines()) >= lines and (tmp_path / f"{name}.png").exists()
+def table(text, n_numbers):
+    """Return the numbers at the end of each line below the header, by the line's label."""
+    lines = (line.rsplit(maxsplit=n_numbers) for line in text.splitlines()[1:])
+    return {label: [float(number) for number in rest] for label, *rest in lines}
+
+
+def test_noise_reduction(example, tmp_path):
+    real("a9a")
+    rows = table(example("noise_reduction"), 3)
+    gap = {name: row[1] for name, row in rows.items()}
+    assert all(40 <= passes <= 55 for passes, _, _ in rows.values())
+    assert gap["SGD"] > 1e-3 and max(gap["mini-batch of 64"], gap["dynamic sampling"]) < gap["SGD"] / 3
+    assert max(gap["SVRG"], gap["SAGA"], gap["SARAH"]) < gap["mini-batch of 64"] / 50
+    assert (tmp_path / "noise_reduction.png").exists()
+
+
+def test_step_sizes(example, tmp_path):
+    real("bodyfat")
+    rows = table(example("step_sizes"), 3)
+    early, late = ({name: row[k] for name, row in rows.items()} for k in (0, 1))
+    # A small step is slow, a large one stays noisy, and one that falls has the best of both.
+    assert early["fixed 0.0001"] > 2 * early["fixed 0.001"] > 4 * early["fixed 0.01"]
+    assert late["fixed 0.01"] > late["fixed 0.001"] > 5 * late["exponential from 0.01"]
+    assert min(late, key=late.get) == "untuned SGD"
+    assert len(rows) == 8 and all(0.69 < r2 < 0.75 for _, _, r2 in rows.values())
+    assert (tmp_path / "step_sizes.png").exists()
 
 
 def test_trust_regions(example):

@@ -36,12 +36,23 @@ def test_it_reaches_the_optimum_alone(case, penalty, layout, alone):
 
 
 @short_budget
-@settings(max_examples=60, deadline=None, derandomize=True)
-@given(case=st.sampled_from(CASES), **AWKWARD)
-def test_it_claims_no_more_than_is_so(case, traits, log_alpha, layout, seed, **given):
-    X, y, weights = awkward.make(traits, case[1], False, seed)
-    model = model_for(case, alpha=10**log_alpha, **given).fit(layout(X), y, sample_weight=weights)
-    assert not model.converged_ or excess(model, X, y, weights) <= (1e-3 if case in KINKED else 1e-6)
+def test_it_claims_no_more_than_is_so(monkeypatch):
+    """Its claims must be true, and there must be claims: with Newton's help, and by its own duality gap."""
+    handovers, claims, newton_epochs = [], [], sdca.newton_epochs
+    monkeypatch.setattr(sdca, "newton_epochs", lambda *given: handovers.append(1) or newton_epochs(*given))
+
+    @settings(max_examples=60, deadline=None, derandomize=True)
+    @given(case=st.sampled_from(CASES), **AWKWARD)
+    def check(case, traits, log_alpha, layout, seed, **given):
+        X, y, weights = awkward.make(traits, case[1], False, seed)
+        handovers.clear()
+        model = model_for(case, alpha=10**log_alpha, **given).fit(layout(X), y, sample_weight=weights)
+        claims.append((model.converged_, model.converged_ and not handovers))
+        assert not model.converged_ or excess(model, X, y, weights) <= (1e-3 if case in KINKED else 1e-6)
+
+    check()
+    converged, by_itself = np.mean(claims, axis=0)
+    assert converged > 0.95 and by_itself > 0.25
 
 
 def test_a_signal_between_two_close_columns_is_not_taken_for_convergence():
