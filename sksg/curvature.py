@@ -66,12 +66,21 @@ class Curvature(ABC):
     coupled: bool
     """Whether adding one number to all of a row's scores changes nothing, as under softmax."""
     target_size: float
+    constant: Array
+    """The features that repeat the intercept. Their gradient is rounding, so their weights stay at zero."""
     smoothing: float = 0.0
     """The width over which a loss's kinks are rounded off (its Moreau envelope)."""
 
     @abstractmethod
     def split(self, vector: Array) -> tuple[Array, Array]:
         """Return views of a parameter vector: its weights, a line per output, and its intercepts."""
+
+    def joined(self, weights: Array, intercepts: Array) -> Array:
+        """Undo `split`."""
+        vector = np.empty(weights.size + len(intercepts))
+        for part, values in zip(self.split(vector), (weights, intercepts), strict=True):
+            part[:] = values
+        return vector
 
     @abstractmethod
     def use(self, rows: Array | None) -> None:
@@ -136,7 +145,17 @@ class Curvature(ABC):
     def shifted_gradient(self, gradient: Array) -> Array:
         """Return a gradient in the coordinates of the matrices, a line per output."""
         weights, intercepts = self.split(gradient)
-        return np.concatenate([weights - intercepts[:, None] * self.shift, intercepts[:, None]], axis=1)
+        lines = np.concatenate([weights - intercepts[:, None] * self.shift, intercepts[:, None]], axis=1)
+        if len(self.constant):
+            lines[:, self.constant] = 0
+        return lines
+
+    def without_constants(self, matrix: Array) -> Array:
+        """Give the constant features the rows and columns of the identity, in a matrix or block. In place."""
+        if len(self.constant):
+            places = np.add.outer(np.arange(0, len(matrix), len(self.shift) + 1), self.constant).ravel()
+            matrix[places], matrix[:, places], matrix[places, places] = 0, 0, 1
+        return matrix
 
     def shifted(self, x: Array) -> Array:
         """Return a point or a move likewise."""
@@ -144,10 +163,12 @@ class Curvature(ABC):
         return np.concatenate([weights, (intercepts + weights @ self.shift)[:, None]], axis=1)
 
     def unshifted(self, lines: Array) -> Array:
-        """Undo `shifted`."""
+        """Undo `shifted`, but leave to the intercepts what the constant features add to the scores."""
         lines, x = lines.reshape(self.n_outputs, -1), np.empty(lines.size)
         weights, intercepts = self.split(x)
         weights[:] = lines[:, :-1]
+        if len(self.constant):
+            weights[:, self.constant] = 0
         intercepts[:] = lines[:, -1] - weights @ self.shift
         return x
 

@@ -17,6 +17,9 @@ from sksg.stopping import Control, Judge, Verdict, warn
 _DIVERGED = 1e6  # An objective this many times its start ends the fit.
 _UNSAFE = 1e2  # An automatic step is cut long before that.
 _MAX_CUTS = 25
+_FAR_WORSE, _FAR_WORSE_MIDWAY = 1.25, 3.0  # Times the objective at the start of the call.
+_NOISE = 0.05  # Times the all-zero model's objective. A model may be nearly perfect on a few rows.
+_SUSPICIOUS = 1.25  # Times the previous chunk's objective.
 
 
 class Outcome(NamedTuple):
@@ -72,7 +75,11 @@ class Driver:
         if control.early_stopping and self._best[0] < math.inf:
             run.x[:], run.average = self._best[1], None
         converged = verdict is Verdict.CONVERGED
-        if converged and not self.problem.is_linear:  # A network's plateau may be anywhere.
+        if not (converged and self.problem.is_linear) and self._may_have_overshot(objective):
+            self._shorten_the_move()
+        if self._judge.has_no_optimum():
+            converged = False
+        elif converged and not self.problem.is_linear:  # A network's plateau may be anywhere.
             converged = not self._ended_worse(objective)
         elif not (converged or self._ended_worse(objective) or verdict is Verdict.CALLED_OFF):
             converged = self._judge.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
@@ -121,6 +128,32 @@ class Driver:
             run.pace.back_off()
             self._judge.start_over()
 
+    def _may_have_overshot(self, objective: float) -> bool:
+        """A given step is the user's to judge. A stream spares the passes unless its loss has risen."""
+        run = self.run
+        if run.step_is_given or self.control.early_stopping or not self.problem.loss.has_optimum:
+            return False
+        return not run.streaming or objective > _SUSPICIOUS * min(
+            run.earlier_objective, run.baseline / _SUSPICIOUS
+        )
+
+    def _shorten_the_move(self) -> None:
+        """If the call has made the objective far worse, halve its move until that is no longer so."""
+        run, problem, start = self.run, self.problem, self._start
+        with self._recorder.off_the_books(timed=True):
+            move, end = run.model() - start, problem.value(run.model())
+            # Warm fits must add up to one long fit if at all possible, and a network's path is not convex.
+            midway = self.control.to_be_continued or not problem.is_linear
+            factor, noise = (
+                _FAR_WORSE_MIDWAY if midway else _FAR_WORSE,
+                _NOISE * run.baseline,
+            )
+            if end <= noise or end <= factor * self._start_value + noise:
+                return
+            shares = (0.5**k for k in range(1, _MAX_CUTS))
+            share = next((s for s in shares if problem.value(start + s * move) <= self._start_value), 0.0)
+        run.x[:], run.average = start + share * move, run.average and Average(problem.zeros())
+
     def _ended_worse(self, objective: float) -> bool:
         """Warn or raise if the model is worse than both its start and the all-zero model."""
         if not self.problem.loss.has_optimum or (self.run.streaming and not self.run.step_is_given):
@@ -135,7 +168,8 @@ class Driver:
             return False
         if not math.isfinite(end) or end > _DIVERGED * max(self.run.baseline, self._start_value) > 0:
             raise self._divergence()
-        warn("The fit ended worse than it started. Lower eta0, or use solver='auto'.")
+        advice = "Lower eta0" if self.run.step_is_given else "Raise max_iter"
+        warn(f"The fit ended worse than it started. {advice}, or use solver='auto'.")
         return True
 
     def _divergence(self) -> ValueError:

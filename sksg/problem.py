@@ -15,6 +15,13 @@ from sksg.sampling import Sampler
 Array = np.ndarray
 
 _STEPS_PER_LOOK, _MOST_PATIENCE = 200, 20
+FEW_OUTPUTS = 32
+MAX_SCORES = 2**23
+
+
+def can_keep_scores(n_rows: int, n_outputs: int) -> bool:
+    """Return whether a number per row and output is a few per row, or at most 64 MB."""
+    return n_outputs <= FEW_OUTPUTS or n_rows * n_outputs <= MAX_SCORES
 
 
 class Update(NamedTuple):

@@ -68,14 +68,28 @@ class Sample:
 
         A warm start has the same seed, so it never trains on the rows that it is judged by.
         """
-        strata = self.targets[self.rows, 0] if stratify else None
+        rows = self.dispensable_rows(stratify)
         try:
-            parts = train_test_split(
-                self.rows, test_size=fraction, stratify=strata, random_state=seed % 2**32
+            _, held_out = train_test_split(
+                rows,
+                test_size=fraction,
+                stratify=self.targets[rows, 0] if stratify else None,
+                random_state=seed % 2**32,
             )
         except ValueError as error:
             raise ValueError(
                 f"early_stopping cannot set aside validation_fraction={fraction} of the rows; change it, "
                 f"or pass X_val and y_val. {error}"
             ) from error
-        return replace(self, members=np.sort(parts[0])), replace(self, members=np.sort(parts[1]))
+        return self.without_and_only(held_out)
+
+    def dispensable_rows(self, labelled: bool) -> Array:
+        """Return the rows that training can do without: all but those that are alone in their class."""
+        if not labelled:
+            return self.rows
+        classes = self.class_numbers[self.rows]
+        return self.rows[np.bincount(classes)[classes] > 1]
+
+    def without_and_only(self, rows: Array) -> tuple["Sample", "Sample"]:
+        chosen = np.isin(self.rows, rows)
+        return replace(self, members=self.rows[~chosen]), replace(self, members=self.rows[chosen])

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sksg.history import Recorder
 from sksg.newton.descent import Descent
+from sksg.newton.separation import has_no_minimum
 from sksg.problem import Problem
 from sksg.solvers.base import Epoch, Run, Solver
 
@@ -28,6 +29,8 @@ class Control(NamedTuple):
     early_stopping: bool = False
     exact_history: bool = False
     verbose: bool = False
+    to_be_continued: bool = False
+    """Whether this is one of a series of warm fits."""
 
 
 class Verdict(Enum):
@@ -125,6 +128,24 @@ class Judge:
                 )
             )
         return False
+
+    def has_no_optimum(self) -> bool:
+        """Return whether the model has been heading for infinity. Warn if so."""
+        if self.run.tol is None or not self._seeks_optimum:
+            return False
+        with self.recorder.off_the_books(timed=True):
+            if not has_no_minimum(self.problem, self.run.model(), self.run.allowance):
+                return False
+        cause = (
+            "Some rows whose y is 0 are separable from the rest"
+            if self.problem.loss.log_link
+            else "The classes are separable, wholly or in part"
+        )
+        warn(
+            f"{cause}. Without a penalty there is then no optimum, and the size of the coefficients is "
+            "arbitrary. Use penalty='l2' with alpha > 0."
+        )
+        return True
 
     @property
     def _seeks_optimum(self) -> bool:

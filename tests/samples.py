@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss
 
 from examples import datasets
 from sksg import SGClassifier, SGRegressor, solvers
@@ -51,6 +52,13 @@ def stream(model, X, y, size, weights=None, layouts=(np.asarray,)):
             layout(X[rows]), y[rows], sample_weight=None if weights is None else weights[rows], **extra
         )
     return model
+
+
+def relative_loss(model, X, y):
+    """Return the mean loss over that of equal probabilities, or of the mean target."""
+    if isinstance(model, SGClassifier):
+        return log_loss(y, model.predict_proba(X)) / np.log(len(model.classes_))
+    return 1 - model.score(X, y)
 
 
 def real(name):

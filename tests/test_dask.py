@@ -99,6 +99,113 @@ def test_rows_stay_paired_after_a_shuffle():
     assert model.score(lazy[names], lazy.y) == pytest.approx(expected.score(table[names], y))
 
 
+def doubled(n=4000):
+    table = pd.DataFrame({"a": np.random.default_rng(0).normal(size=n), "k": np.arange(n) % 37})
+    return table.assign(y=2 * table.a, w=1.0 + (table.a > 0))
+
+
+REORDERINGS = {
+    "shuffle": lambda T: T.shuffle("k"),
+    "tasks": lambda T: T.shuffle("k", shuffle_method="tasks"),
+    "sort": lambda T: T.sort_values("k"),
+    "merge": lambda T: T.merge(dd.from_pandas(pd.DataFrame({"k": range(37), "z": 0}), 8), on="k"),
+}
+LAYOUTS = {
+    "arrays": lambda T: (T[["a"]].values, T.y.values, None),
+    "y in memory": lambda T: (T[["a"]], T.y.compute(), None),
+    "X in memory": lambda T: (T[["a"]].compute(), T.y, None),
+    "weights in memory": lambda T: (T[["a"]], T.y, T.w.compute().to_numpy()),
+    "y an array": lambda T: (T[["a"]], T.y.to_dask_array(lengths=True), T.w),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("reordering", REORDERINGS)
+def test_rows_that_cannot_be_paired_are_refused_until_persisted(reordering, layout):
+    T = REORDERINGS[reordering](dd.from_pandas(doubled(), 8))
+    X, y, weights = LAYOUTS[layout](T.persist())
+    model = SGRegressor(penalty=None).fit(X, y, sample_weight=weights)
+    assert model.coef_ == pytest.approx([2]) and model.score(X, y, weights) == pytest.approx(1)
+    bad = LAYOUTS[layout](T)
+    for call in (
+        lambda: model.fit(*bad[:2], sample_weight=bad[2]),
+        lambda: model.partial_fit(*bad),
+        lambda: model.score(*bad),
+        lambda: model.fit(X, y, X_val=bad[0], y_val=bad[1], sample_weight_val=bad[2]),
+    ):
+        with pytest.raises(ValueError, match=r"cannot be paired.*persist"):
+            call()
+
+
+def test_the_same_on_a_cluster(client):
+    for reorder in REORDERINGS.values():
+        T = reorder(dd.from_pandas(doubled(), 4))
+        with pytest.raises(ValueError, match="persist"):
+            SGRegressor().fit(T[["a"]].values, T.y.values)
+    T = T.persist()
+    assert SGRegressor(penalty=None).fit(T[["a"]].values, T.y.compute()).coef_ == pytest.approx([2])
+
+
+def test_an_index_that_dask_has_sorted():
+    table = doubled().sample(frac=1, random_state=0)
+    lazy, model = dd.from_pandas(table, 4), SGRegressor().fit(table[["a"]], table.y)
+    for X, y in ((lazy[["a"]], table.y), (table[["a"]], lazy.y)):
+        for call in (model.fit, model.score):
+            with pytest.raises(ValueError, match="same index in another order"):
+                call(X, y)
+    model = SGRegressor(penalty=None).fit(dd.from_pandas(table, 4, sort=False)[["a"]], table.y)
+    assert model.coef_ == pytest.approx([2])
+
+
+def test_blocks_that_differ_from_read_to_read():
+    table, rng = doubled(), np.random.default_rng(0)
+    T = dd.from_pandas(table, 4).map_partitions(
+        lambda part: part.iloc[rng.permutation(len(part))], meta=table
+    )
+    with pytest.raises(ValueError, match=r"between two reads.*persist"):
+        SGRegressor().fit(T[["a"]].values, T.y.values)
+
+
+@pytest.mark.parametrize(
+    "given", [{"solver": "saga"}, {"early_stopping": True, "max_iter": 3, "tol": None}], ids=str
+)
+def test_a_row_keeps_its_number_after_a_shuffle(given):
+    table = doubled(400).assign(y=lambda table: table.y + table.k % 3)
+    models = []
+    for rows in (table, table[::-1].reset_index(drop=True)):
+        T = dd.from_pandas(rows, 2).shuffle("k")
+        models.append(SGRegressor(alpha=0.1, random_state=0, **given).fit(T[["a"]], T.y))
+    assert_allclose(*map(parameters, models), rtol=1e-9)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_redundant_columns_without_a_penalty(task, standardize):
+    X, y = make(task, n=600)
+    more = np.column_stack([X, np.full(600, 0.7), X[:, 0], np.zeros(600), np.arange(600) // 200])
+    model = estimator(task, penalty=None, standardize=standardize).fit(da.from_array(more, (200, -1)), y)
+    plain = np.delete(more, [6, 7, 8], axis=1)
+    expected = estimator(task, penalty=None).fit(plain, y)
+    assert model.converged_ and not parameters(model)[[6, 8]].any()
+    assert_allclose(outputs(model, more), outputs(expected, plain), atol=1e-2)
+
+
+def test_separable_blocks():
+    X, _ = make(n=600)
+    with pytest.warns(match="separable"):
+        assert not SGClassifier(penalty=None).fit(da.from_array(X, 200), X[:, 0] > 0).converged_
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_only_row_of_a_class_trains(seed):
+    X, y = make(n=200)
+    X[0, -1], y[0] = 30, 2
+    model = SGClassifier(
+        early_stopping=True, validation_fraction=0.7, random_state=seed, max_iter=30, tol=None
+    )
+    assert model.fit(da.from_array(X, 100), y).predict(X[:1]) == 2
+
+
 def test_partitions_with_columns_in_another_order_and_masked_targets():
     X, y = make("regression", n=200)
     table = pd.DataFrame(X).add_prefix("x")

@@ -48,6 +48,15 @@ def on_host(values: Any) -> Any:
     return values.get() if hasattr(values, "tocsr") else _cupy().device.xp.asarray(values).get()
 
 
+def in_memory(**named: Any) -> list[Any]:
+    """Fetch those of X, y and the weights that are in Dask, having checked that their rows can be paired."""
+    if not any(map(is_lazy, named.values())):
+        return list(named.values())
+    from sksg.backends.cluster.blocks import gathered
+
+    return gathered(named)
+
+
 def choose(name: str, X: Any) -> Backend:
     return _cupy() if name == "cupy" or (name == "auto" and on_gpu(X)) else NUMPY
 

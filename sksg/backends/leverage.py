@@ -30,11 +30,11 @@ class SampledCurvature(Curvature):
     _pair_cost = np.inf
     """Seconds per row of an outer product that is summed from its non-zeros."""
 
-    def __init__(self, problem: LinearProblem, origin: Array) -> None:
+    def __init__(self, problem: LinearProblem, origin: Array, constant: Array) -> None:
         units, data, self._xp = problem.units, problem.data, problem.device.xp
         self._problem, self._width, self._sparse = problem, len(origin), problem.sparse
         shift = (origin - units.centre) * units.factor if units else origin
-        super().__init__(data.shape.outputs or 1, shift, data.loss == SOFTMAX, problem.target_size)
+        super().__init__(data.shape.outputs or 1, shift, data.loss == SOFTMAX, problem.target_size, constant)
         self._sampler = Sampler(0)
         self._squares: Array | None = None
         # A quadratic's exact Hessian ends the fit in one step, which is worth more passes.

@@ -7,16 +7,23 @@ import numpy as np
 
 from sksg.backends.data import Data, Reader, Shape
 from sksg.backends.sampled import MatrixProblem, Objective
+from sksg.backends.summed import ChunkedCurvature
+from sksg.curvature import Curvature
 from sksg.formulas import losses
-from sksg.problem import Array, Table
+from sksg.problem import Array, Table, can_keep_scores
 from sksg.sample import Sample
-from sksg.scaling import Moments
+from sksg.scaling import ROUNDING, Moments
 
 
 def origin_from(moments: Moments, sparse: bool) -> Array:
     """Return, for each column that lies far from zero, a value near its middle; else 0."""
     # Moving a sparse column's origin fills in its zeros, so that is kept for real offsets.
     return np.where(moments.mean**2 > (1e4 if sparse else 9) * moments.variance, moments.mean, 0.0)
+
+
+def constant_columns(moments: Moments, bias: float) -> Array:
+    """Return the columns that are a multiple of the intercept's, but for rounding."""
+    return np.flatnonzero(moments.variance < np.square(moments.mean * (ROUNDING * bias)))
 
 
 class LinearProblem(MatrixProblem):
@@ -114,13 +121,23 @@ class LinearProblem(MatrixProblem):
         self.evaluations += len(order)
         return loss / len(order), gradient, squares / len(order)
 
-    def glance(self) -> Moments:
-        """Return the statistics of a few dozen rows."""
+    @cached_property
+    def column_statistics(self) -> Moments:
+        """Those of a few dozen rows, or of all if it takes that to tell whether a column is constant."""
         rows = np.ascontiguousarray(self.sample.rows[:: max(1, self.n_rows // 64)])
-        return self.device.column_moments(self.X, None, rows)
+        rough = self.device.column_moments(self.X, None, rows)
+        unsure = len(rows) < self.n_rows and len(constant_columns(rough, self.data.bias))
+        return self.device.column_moments(self.X, None, self._members, self.n_jobs) if unsure else rough
 
     def far_origin(self) -> Array:
-        return origin_from(self.glance(), self.sparse) if self.data.bias else np.zeros(self._width)
+        return origin_from(self.column_statistics, self.sparse) if self.data.bias else np.zeros(self._width)
+
+    def constant_columns(self) -> Array:
+        return constant_columns(self.column_statistics, 1.0) if self.data.bias else np.empty(0, np.intp)
+
+    def within_memory(self, curvature: Curvature) -> Curvature:
+        """Return the curvature in a form whose memory does not grow as rows times outputs."""
+        return curvature if can_keep_scores(self.n_rows, self._outputs) else ChunkedCurvature(self, curvature)
 
     def _measure_norms(self) -> Array:
         """Return each physical row's squared norm, with the intercept's feature."""

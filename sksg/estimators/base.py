@@ -1,20 +1,18 @@
 """What the two estimators share: their calls, and the state that they keep between them."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-from sksg.backends.choice import is_lazy, on_host
+from sksg.backends.choice import in_memory, is_lazy, on_host
 from sksg.estimators import saving
 from sksg.estimators.call import Call, Given
-from sksg.estimators.forms import dense
-from sksg.estimators.model import BUILT_ON_DEMAND, FittedModel
+from sksg.estimators.concurrency import exclusive
+from sksg.estimators.model import BUILT_ON_DEMAND, BuiltOnDemand, FittedModel
 from sksg.estimators.progress import Progress
 from sksg.estimators.streaming import progress_of
-from sksg.history import History
 from sksg.problem import Array
 from sksg.sample import Sample
 
@@ -26,15 +24,10 @@ class BaseSG(CallbackSupportMixin, FittedModel):
     _progress: Progress | None = None
 
     solver_: Any
+    history_: Any = BuiltOnDemand(lambda self, live: {"history_": live.history(self.solver_.rate)})
+    t_: Any = BuiltOnDemand(lambda self, live: {"t_": live.t})
 
-    @cached_property
-    def history_(self) -> History:
-        return self._stream("history_").history(self.solver_.rate)
-
-    @cached_property
-    def t_(self) -> float:
-        return self._stream("t_").t
-
+    @exclusive
     @with_callbacks
     def fit(
         self,
@@ -73,25 +66,36 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         return self
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
-        if not (self._live and self._live.hurry(self.__dict__, X, y, classes, sample_weight)):
+        locks = self._locks
+        with locks.writer:
+            if live := self._live:
+                with locks.queue:
+                    pass
+                with locks.table:
+                    if live.hurry(self.__dict__, X, y, classes, sample_weight):
+                        return self
             Call(self, Given(X, y, sample_weight), streaming=True).run(classes)
         return self
 
     def _scored(self, metric: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
-        parts = y, self.predict(X), sample_weight
+        predicted = self.predict(X)
         if is_lazy(X):
-            from sksg.backends.cluster.blocks import gathered
+            from sksg.backends.cluster.blocks import aligned
 
-            parts = gathered(*parts)
-        y, predicted, sample_weight = map(on_host, parts)
+            if hasattr(X, "columns"):  # Its predictions have no index by which to check the pairing.
+                aligned({"X": X, "y": y, "sample_weight": sample_weight})
+            predicted, y, sample_weight = in_memory(X=predicted, y=y, sample_weight=sample_weight)
+        else:
+            _, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
+        predicted, y, sample_weight = map(on_host, (predicted, y, sample_weight))
         return metric(y, predicted, sample_weight=sample_weight)
 
     def _was_assigned(self) -> bool:
         """Return whether `coef_` or `intercept_` no longer is the stream's own."""
         if "coef_" not in self.__dict__ and "intercept_" not in self.__dict__:
             return False
-        pairs = zip(self._coefficients(), self._stream("coef_").stream.coefficients(), strict=True)
-        return not all(np.array_equal(np.ravel(dense(held)), own.ravel()) for held, own in pairs)
+        assert self._live
+        return not all(map(np.array_equal, self._linear_model(), self._live.stream.coefficients()))
 
     def _settle(self) -> None:
         """Turn a live stream's state into that of any other fit."""
@@ -114,7 +118,8 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         return None
 
     def __getstate__(self) -> dict[str, Any]:
-        return saving.to_state(self.__dict__)
+        with self._locks.queue, self._locks.table:
+            return saving.to_state(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(saving.from_state(state))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.base import is_regressor
 
-from sksg.backends.choice import NUMPY, choose, is_lazy, on_host
+from sksg.backends.choice import NUMPY, choose, in_memory, is_lazy, on_host
 from sksg.backends.network.layers import Architecture
+from sksg.estimators import labels
 from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model, snapshot
 from sksg.estimators.inputs import as_features, as_sample, check_finite
 from sksg.estimators.live import Live
@@ -42,7 +43,7 @@ class Given(NamedTuple):
 
 class Call:
     def __init__(self, estimator: "BaseSG", given: Given, streaming: bool) -> None:
-        check_each(estimator, estimator._losses, streaming)
+        check_each(estimator, estimator._losses)
         if given.y is None:
             raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
         self._estimator, self._given, self._streaming = estimator, given, streaming
@@ -54,8 +55,7 @@ class Call:
         self._watch = (
             Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
         )
-        self._draft: Any = object.__new__(type(estimator))
-        self._draft.__dict__ = dict(estimator.__dict__)
+        self._draft: Any = estimator._draft()
 
     def run(
         self, classes: Any = None, initial: Model = (None, None), validation: Given | None = None
@@ -71,10 +71,13 @@ class Call:
             learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
             checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
             sample, n_outputs = self._sample(self._given, "", learn, scan=not self._scans_late, **checks)
+            if not (streaming or resuming or is_regressor(draft)):
+                labels.refuse_identifiers(len(draft.classes_), sample.X.shape[0])
             method = resolve(draft, streaming, sample.X, n_outputs, self._elsewhere)
             form = self._form(method, sample.X, n_outputs)
             if streaming and isinstance(method.solver, ScaleFree):
-                self._learn_live(method, form, sample)
+                with self._estimator._locks.table:
+                    self._learn_live(method, form, sample)
             else:
                 self._train(method, form, sample, initial, validation)
 
@@ -93,7 +96,7 @@ class Call:
         if not self._has_weight(sample.weight, "sample_weight"):
             return
         seed = earlier.seed if earlier else first_seed(draft.random_state)
-        if draft.early_stopping and not held_out:
+        if draft.early_stopping and not (streaming or held_out):
             sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
 
         training = Training(
@@ -105,6 +108,7 @@ class Call:
             streaming=streaming,
             earlier=earlier,
             start=self._start(form, initial),
+            earlier_objective=draft.history_["objective"][-1:].sum() if earlier else np.inf,
             seed=seed,
             n_jobs=1 if self._lazy else draft.n_jobs,
         )
@@ -132,7 +136,7 @@ class Call:
         )
         if self._watch:
             self._watch.end(draft)
-        self._estimator.__dict__ = draft.__dict__
+        self._estimator._publish(draft.__dict__)
 
     def _learn_live(self, method: Method, form: Form, sample: Sample) -> None:
         """Give a `scale_free` stream a chunk that needed the full checks."""
@@ -160,7 +164,7 @@ class Call:
         }
         attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
         live.learn(*chunk, draft.shuffle)
-        self._estimator.__dict__ = attributes
+        self._estimator._publish(attributes)
         live.trust(attributes)
         if draft.verbose:
             loss, calls, seconds = live.log[-1]
@@ -177,9 +181,10 @@ class Call:
             from sksg.estimators.lazy import lazy_sample
 
             return lazy_sample(self._draft, given, suffix, checks.get("reset", False), lambda y: learn(y)[1])
+        X, y, weights = in_memory(X=X, y=given.y, sample_weight=given.weights)
         matrix = as_features(self._draft, on_host(X) if backend is NUMPY else X, f"X{suffix}", **checks)
-        targets, n_outputs = learn(given.y)
-        return as_sample(backend.adopt(matrix), targets, given.weights, suffix), n_outputs
+        targets, n_outputs = learn(y)
+        return as_sample(backend.adopt(matrix), targets, weights, suffix), n_outputs
 
     def _weighted(self, sample: Any, class_totals: Array | None) -> Any:
         by_class = self._draft._class_weights(class_totals)
@@ -221,6 +226,8 @@ class Call:
         untouched = progress and progress.snapshot and progress.snapshot == snapshot((start[0], start[1]))
         if untouched and (draft.fit_intercept or not np.any(start[1])):
             return None
+        if self._resuming and not draft._is_network and initial[0] is None:
+            draft._linear_model()  # `coef_init` may have any shape of the right size, but `coef_` may not.
         names = [
             own if given is None and self._resuming else name
             for own, name, given in zip(

@@ -6,19 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.choice import choose, on_host
+from sksg.backends.choice import choose, on_gpu, on_host
 from sksg.backends.cpu import scoring
 from sksg.estimators import docstrings, labels
 from sksg.estimators.base import BaseSG
-from sksg.estimators.forms import LinearForm, NetworkForm, dense
+from sksg.estimators.forms import LinearForm, NetworkForm
 from sksg.estimators.model import where_the_data_is
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
-from sksg.problem import Array
+from sksg.problem import FEW_OUTPUTS, Array
 from sksg.sample import Sample
+
+_ZERO = np.zeros(())  # NumPy takes longer to convert a float than to compare one row with it.
 
 
 def _has_probabilities(estimator: "SGClassifier") -> bool:
@@ -28,6 +29,12 @@ def _has_probabilities(estimator: "SGClassifier") -> bool:
             "or CalibratedClassifierCV."
         )
     return True
+
+
+def _best_class(scores: Array) -> Array:
+    if scores.shape[1] == 1:
+        return (scores.ravel() > (_ZERO if type(scores) is np.ndarray else 0.0)).view(np.uint8)
+    return scoring.leaders(scores) if type(scores) is np.ndarray else scores.argmax(1)
 
 
 def _per_class(scores: Array) -> Array:
@@ -71,19 +78,20 @@ class SGClassifier(ClassifierMixin, BaseSG):
     @where_the_data_is
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score."""
-        scores = self._scores(X)
-        if scores.shape[1] == 1:
-            numbers = (scores.ravel() > 0.0).view(np.uint8)
+        classes = np.asarray(self.__dict__.get("classes_", ()))
+        if len(classes) > FEW_OUTPUTS and not on_gpu(X):
+            numbers = np.concatenate([_best_class(scores) for scores in self._scores_in_blocks(X)])
         else:
-            numbers = scoring.leaders(scores) if type(scores) is np.ndarray else scores.argmax(1)
-        classes = np.asarray(self.classes_)
+            numbers = _best_class(self._scores(X))
+        if not len(classes):
+            raise AttributeError("coef_ was assigned, so classes_ must be too.")
         if type(numbers) is np.ndarray or classes.dtype.kind not in "biuf":
             return classes.take(numbers if type(numbers) is np.ndarray else on_host(numbers))
         return choose("auto", numbers).device.put(classes).take(numbers)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
-        return self._scored(accuracy_score, X, y, sample_weight)
+        return self._scored(labels.accuracy, X, y, sample_weight)
 
     @available_if(_has_probabilities)
     @where_the_data_is
@@ -118,6 +126,11 @@ class SGClassifier(ClassifierMixin, BaseSG):
         """Normalising one-vs-rest sigmoids is a softmax of their logarithms."""
         return scores if self._loss == "log_loss" else -np.logaddexp(0.0, -scores)
 
+    @property
+    def _n_outputs(self) -> int:
+        n_classes = len(self.__dict__.get("classes_", ()))
+        return 1 if n_classes == 2 else n_classes
+
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         y = labels.as_labels(y, "y")
         resuming = resuming and hasattr(self, "classes_")  # Coefficients may have been assigned.
@@ -135,8 +148,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
             raise ValueError(
                 f"At least 2 classes are needed; got {len(self.classes_)} class: {self.classes_}."
             )
-        n_outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
-        return self._encode(y, "y", n_outputs), n_outputs
+        return self._encode(y, "y", self._n_outputs), self._n_outputs
 
     def _grow(self, classes: Array) -> None:
         """Add outputs for new classes. They start rare, and leave the others' odds as they were."""
@@ -147,8 +159,11 @@ class SGClassifier(ClassifierMixin, BaseSG):
             )
         self._settle()
         network, earlier = self._is_network, self._progress
-        coef = np.transpose(self.coefs_[-1]) if network else np.atleast_2d(dense(self.coef_))
-        intercept = np.ravel(self.intercepts_[-1] if network else self.intercept_)
+        coef, intercept = (
+            (np.transpose(self.coefs_[-1]), np.ravel(self.intercepts_[-1]))
+            if network
+            else self._linear_model()
+        )
         softmax, places = self._loss == "log_loss", labels.encode(old, classes, "classes")
         if len(old) == 2:
             signs = np.array([-1, 1]) / (2 if softmax else 1)

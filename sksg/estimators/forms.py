@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from sksg.backends.choice import Backend, on_host
 from sksg.backends.network.layers import Architecture, Layers
@@ -130,6 +131,10 @@ def snapshot(model: Model) -> list[bytes] | None:
 
 def dense(values: Any) -> Any:
     return values.toarray() if sparse.issparse(values) else values
+
+
+def as_sparse(values: Array) -> Any:
+    return (sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix)(values)
 
 
 def _ends(scaler: Scaler) -> tuple[tuple[int, Scaler], ...]:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from sksg.backends.choice import on_gpu, on_host
 from sksg.backends.cpu.scans import all_finite, inspect_indices
+from sksg.estimators.dates import without_dates
 from sksg.problem import Array
 from sksg.sample import Sample
 
@@ -25,12 +26,12 @@ def plain_matrix(X: Any, names: list[str] | None, width: int) -> Any:
     """
     kind = type(X)
     if names is not None:
-        columns: Any = getattr(X, "columns", [])
-        if (columns.tolist() if hasattr(columns, "tolist") else columns) != names or not hasattr(
-            X, "to_numpy"
-        ):
+        if not hasattr(kind, "to_numpy"):
             return None
-        X = X.to_numpy()
+        columns: Any = getattr(X, "columns", [])
+        if (columns if type(columns) is list else columns.tolist()) != names:
+            return None
+        X = _polars_values(X) if type(columns) is list else X.to_numpy()
     elif kind in _CSR:
         values, columns, starts = X.data, X.indices, X.indptr
         fits = (
@@ -65,6 +66,13 @@ def plain_numbers(values: Any, n_rows: int, n_columns: int) -> Array | None:
     if values.shape != ((n_rows,) if n_columns == 1 else (n_rows, n_columns)):
         return None
     return values.astype(np.float64, "C").reshape(n_rows, n_columns)
+
+
+def _polars_values(table: Any) -> Array | None:
+    """Polars turns dates into numbers in `to_numpy`. Its `row` keeps them, and is the quicker for one."""
+    if len(table) == 1:
+        return _try_array([table.row(0)])
+    return None if any(dtype.is_temporal() for dtype in table.dtypes) else table.to_numpy()
 
 
 def _try_array(values: list[Any]) -> Array | None:
@@ -123,11 +131,9 @@ def as_matrix(X: Any, name: str, min_rows: int = 1, any_order: bool = False) -> 
         X = _as_csr(X, name)
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
-    for column, dtype in getattr(getattr(X, "dtypes", None), "items", tuple)():
-        if dtype.kind in "mM":
-            raise ValueError(f"Column {column!r} of {name} holds dates or durations. Turn it into numbers.")
     ready = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2 and X.dtype in _FLOATS
     if not (ready and X.shape[0] >= min_rows and X.shape[1]):
+        X = without_dates(X, name)
         # Arithmetic is in float64 either way, so narrow types need only the smaller copy.
         narrow = isinstance(getattr(X, "dtype", None), np.dtype) and np.can_cast(X.dtype, np.float32)
         X = check_array(
@@ -205,7 +211,7 @@ def as_floats(values: Any, name: str) -> Array:
         values = np.ma.filled(values.astype(np.float64), np.nan)
     if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):
         values = check_array(
-            values,
+            without_dates(values, name),
             dtype=np.float64,
             ensure_2d=False,
             ensure_all_finite=False,

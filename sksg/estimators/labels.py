@@ -1,15 +1,18 @@
 """Class labels and class weights."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from sksg.backends.choice import on_host
 from sksg.checks import check_number
+from sksg.estimators.inputs import as_weights
 from sksg.problem import Array
+
+_FEW_CLASSES = 1000
 
 
 def as_labels(y: Any, name: str) -> Array:
@@ -18,10 +21,26 @@ def as_labels(y: Any, name: str) -> Array:
         raise ValueError(f"Input {name} has masked labels. Drop their rows.")
     if not (type(y) is np.ndarray and y.ndim == 1):
         # A nullable pandas column would be turned into floats on the way.
-        y = column_or_1d(np.asarray(y) if hasattr(y, "isna") else y, input_name=name, warn=True)
+        given, y = y, column_or_1d(np.asarray(y) if hasattr(y, "isna") else y, input_name=name, warn=True)
+        y = np.array(given, object).ravel() if isinstance(given, list | tuple) and _may_be_rounded(y) else y
+    if y.dtype == object and all(issubclass(kind, Real) for kind in set(map(type, y))):
+        y = _unboxed(y)
+    if y.dtype.kind in "mM" and np.isnat(y).any():
+        raise ValueError(f"Input {name} has missing labels (NaT). Drop their rows.")
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise ValueError(f"Input {name} contains {'NaN' if np.isnan(y).any() else 'infinity'}.")
     return y
+
+
+def _unboxed(numbers: Array) -> Array:
+    """Give objects that are numbers a numeric dtype, unless that would round them."""
+    plain = np.array(numbers.tolist())
+    return numbers if _may_be_rounded(plain) else plain
+
+
+def _may_be_rounded(labels: Array) -> bool:
+    """NumPy makes floats of integers that fit no one integer type, and those are exact up to 2^53."""
+    return labels.dtype.kind == "f" and 2**53 < np.abs(labels).max(initial=0) < np.inf
 
 
 def distinct(labels: Array, name: str) -> Array:
@@ -32,12 +51,44 @@ def distinct(labels: Array, name: str) -> Array:
             return np.array([low, high] if low < high else [low])
     try:
         # NumPy would sort all of an object array in Python.
-        classes = np.array(sorted(set(labels)), object) if labels.dtype == object else np.unique(labels)
+        classes = np.fromiter(sorted(set(labels)), object) if labels.dtype == object else np.unique(labels)
+        if classes.dtype == object and not all(label is not None and label == label for label in classes):
+            raise TypeError("A missing label that happens to sort.")
     except TypeError as error:
         raise ValueError(f"Input {name} has missing labels (NaN, None) or labels of mixed types.") from error
-    if classes.dtype.kind not in "iubU" and not (classes.dtype.kind == "f" and (classes % 1 == 0).all()):
-        check_classification_targets(np.array(classes.tolist() * 3))  # Repeated, or it warns of so many.
+    if classes.dtype.kind in "fcO" and any(
+        isinstance(c, float | complex | np.inexact) and c != int(c.real) for c in classes
+    ):
+        raise ValueError(
+            f"Unknown label type: continuous. A classifier needs discrete classes in {name}. For amounts, "
+            "use SGRegressor."
+        )
     return classes
+
+
+def refuse_identifiers(n_classes: int, n_rows: int) -> None:
+    """A column of identifiers, taken for labels, would take hours and teach nothing."""
+    if n_classes > max(_FEW_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {n_classes:,} classes in {n_rows:,} rows, so it looks like identifiers or amounts. "
+            f"Beyond {_FEW_CLASSES:,} classes, fit needs two rows per class on average. Check y, or use "
+            "SGRegressor."
+        )
+
+
+def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
+    """scikit-learn's metric rounds large nullable integers, and refuses labels that are objects."""
+    y = as_labels(y, "y")
+    if len(y) != len(predicted):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {len(predicted)} rows and y has {len(y)}."
+        )
+    if isinstance(distinct(y, "y")[0], str) != isinstance(predicted[0], str):
+        raise ValueError(f"y has labels such as {y[0]!r}, but the classes are such as {predicted[0]!r}.")
+    weights = as_weights(sample_weight, len(y), "sample_weight")
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight must have a non-zero sum.")
+    return float(np.average(y == predicted, weights=weights))
 
 
 def encode(labels: Array, classes: Array, name: str) -> Array:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import validate_data
 
+from sksg.backends.cluster import pairing
 from sksg.backends.cluster.blocks import Blocks, aligned, mapped
 from sksg.backends.cluster.problem import BlockProblem
 from sksg.estimators import labels
@@ -55,7 +56,7 @@ class LazySample:
 
     def split(self, fraction: float, seed: int, stratify: bool) -> tuple["LazySample", "LazySample"]:
         """A block may hold one row of a class, so this does not stratify."""
-        kept, held_out = (self.changed(partial(_part, fraction, seed, side)) for side in (False, True))
+        kept, held_out = (self.changed(partial(_part, fraction, seed, stratify, side)) for side in (0, 1))
         if not (kept.counts and held_out.counts):
             raise ValueError(f"The blocks are too small to set aside validation_fraction={fraction} of each.")
         return kept, held_out
@@ -68,12 +69,14 @@ def lazy_sample(
     X, names = data[0], [f"{name}{suffix}" for name in ("X", "y", "sample_weight")]
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array for {names[0]}; got {X.ndim} dimensions.")
-    numbered = aligned(dict(zip(names, data, strict=True)))
+    numbered, shuffled = aligned(dict(zip(names, data, strict=True)))
     blocks = Blocks(list(numbered.values()))
     if not blocks.raw:
         raise ValueError(f"{names[0]} has no rows.")
     bare = clone(estimator).set_params(n_jobs=1)
-    sizes, kinds, ys = zip(*blocks.each(partial(_survey, bare, suffix), list(numbered)), strict=True)
+    sizes, kinds, ys, checksums = zip(
+        *blocks.each(partial(_survey, bare, suffix), list(numbered)), strict=True
+    )
     width = kinds[0].shape[1]
     if any(kind.shape[1] != width for kind in kinds):
         raise ValueError(f"The blocks of {names[0]} differ in their numbers of features.")
@@ -91,7 +94,11 @@ def lazy_sample(
     kind = MatrixKind(
         (sum(size[0] for size in sizes), width), reduce(np.promote_types, (each.dtype for each in kinds))
     )
-    return _counted(blocks.then(partial(_prepared, bare, suffix, n_outputs)), sizes, kind), n_outputs
+    # A shuffle that all inputs share keeps them paired. Any other change of a block may not.
+    raw = [[*block, None if shuffled else own] for block, own in zip(blocks.raw, checksums, strict=True)]
+    blocks = Blocks(raw).then(partial(_prepared, bare, suffix, n_outputs))
+    blocks = blocks.then(pairing.in_fixed_order) if shuffled and estimator.shuffle else blocks
+    return _counted(blocks, sizes, kind), n_outputs
 
 
 def lazy_outputs(estimator: Any, method: str, X: Any) -> Any:
@@ -108,8 +115,8 @@ def lazy_outputs(estimator: Any, method: str, X: Any) -> Any:
 
 def _survey(
     estimator: Any, suffix: str, block: list[Any], k: int
-) -> tuple[tuple[int, float], MatrixKind, Array]:
-    """Return the block's size, its kind, and targets that stand for its own."""
+) -> tuple[tuple[int, float], MatrixKind, Array, int]:
+    """Return the block's size, its kind, targets that stand for its own, and its checksum."""
     try:
         X, y = as_matrix(block[0], f"X{suffix}"), block[1]
         check_finite(X, f"X{suffix}")
@@ -118,15 +125,17 @@ def _survey(
             few = y.max(axis=0, keepdims=True)
         else:
             few = labels.distinct(y := labels.as_labels(y, f"y{suffix}"), f"y{suffix}")
-        return _size(as_sample(X, y, block[2], suffix)), MatrixKind(X.shape, X.dtype), few
+        size = _size(as_sample(X, y, block[2], suffix))
+        return size, MatrixKind(X.shape, X.dtype), few, pairing.checksum(X, *block[1:])
     except ValueError as error:
         raise ValueError(f"In block {k}: {error}") from error
 
 
 def _prepared(estimator: Any, suffix: str, n_outputs: int, block: list[Any]) -> Sample:
-    return as_sample(
-        as_matrix(block[0], "X"), estimator._encode(block[1], f"y{suffix}", n_outputs), block[2], suffix
-    )
+    X, (y, weights, checksum) = as_matrix(block[0], "X"), block[1:]
+    if checksum is not None:
+        pairing.check_unchanged([X, y, weights], checksum)
+    return as_sample(X, estimator._encode(y, f"y{suffix}", n_outputs), weights, suffix)
 
 
 def _size(sample: Sample) -> tuple[int, float]:
@@ -140,6 +149,6 @@ def _counted(blocks: Blocks, sizes: Any, kind: MatrixKind) -> LazySample:
     )
 
 
-def _part(fraction: float, seed: int, held_out: bool, sample: Sample) -> Sample:
-    rows, cut = Sampler(seed).shuffled(sample.rows), round(fraction * sample.n_rows)
-    return replace(sample, members=np.sort(rows[:cut] if held_out else rows[cut:]))
+def _part(fraction: float, seed: int, labelled: bool, side: int, sample: Sample) -> Sample:
+    rows = Sampler(seed).shuffled(sample.dispensable_rows(labelled))
+    return sample.without_and_only(rows[: round(fraction * len(rows))])[side]

@@ -1,26 +1,27 @@
 """A fitted model: its coefficients, and the scores that they give."""
 
-from collections.abc import Callable
-from functools import cached_property, wraps
+from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import gen_batches
 from sklearn.utils.metaestimators import available_if
 
 from sksg.backends.choice import choose, is_lazy, on_gpu
 from sksg.backends.cpu import scoring
-from sksg.backends.cpu.threads import threaded_blas
+from sksg.backends.cpu.blas import blas_threads
 from sksg.backends.network import passes
 from sksg.backends.network.layers import Architecture, Layers
-from sksg.estimators.forms import Model, dense
+from sksg.estimators.concurrency import ThreadSafe, exclusive
+from sksg.estimators.forms import Model, as_sparse, dense
 from sksg.estimators.inputs import as_features, plain_matrix
 from sksg.estimators.live import Live
 from sksg.estimators.parameters import Parameters
 from sksg.formulas.activations import ACTIVATIONS
-from sksg.problem import Array
+from sksg.problem import MAX_SCORES, Array, can_keep_scores
 
 BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
 """The attributes that a live stream builds when they are read."""
@@ -28,10 +29,11 @@ _OVERFLOW = "The scores overflow: X or the coefficients are too large, or the la
 
 
 def where_the_data_is(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
-    """Run a predict method on the device that holds `X`, or lazily on its Dask blocks."""
+    """Run a predict method, with the model as it is now, on the device or the Dask blocks that hold `X`."""
 
     @wraps(method)
     def either(self: Any, X: Any) -> Any:
+        self = self._current()
         if type(X) is np.ndarray or not (is_lazy(X) or on_gpu(X)):
             return method(self, X)
         if on_gpu(X):
@@ -50,34 +52,73 @@ def _is_linear(estimator: "FittedModel") -> bool:
     )
 
 
-class FittedModel(Parameters, BaseEstimator):
+class BuiltOnDemand:
+    """An attribute that a stream builds when it is read, and drops at its next call.
+
+    `build` returns it by name, along with any others that must be of the same moment.
+    """
+
+    def __init__(self, build: Callable[[Any, Live], dict[str, Any]]) -> None:
+        self._build = build
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None:
+            return self
+        with estimator._locks.queue, estimator._locks.table:
+            own = estimator.__dict__
+            if self._name not in own:
+                if not (live := own.get("_live")):
+                    raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
+                for name, value in self._build(estimator, live).items():
+                    own.setdefault(name, value)
+            return own[self._name]
+
+
+def _stream_model(estimator: "FittedModel", live: Live) -> dict[str, Any]:
+    coef, intercept = live.stream.coefficients()
+    return {"coef_": estimator._shaped(coef), "intercept_": intercept}
+
+
+class FittedModel(ThreadSafe, Parameters, BaseEstimator):
     """The part of an estimator that reads its coefficients, however they were set."""
 
     _trained_loss: str | None = None
     _live: Live | None = None
 
-    # A stream's coefficients are built when they are asked for, and dropped by its next call.
-
-    @cached_property
-    def coef_(self) -> Any:
-        return self._shaped(self._stream("coef_").stream.coefficients()[0])
-
-    @cached_property
-    def intercept_(self) -> Array:
-        return self._stream("intercept_").stream.coefficients()[1]
-
-    def _stream(self, attribute: str) -> Live:
-        if self._live is None:
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {attribute!r}")
-        return self._live
+    coef_: Any = BuiltOnDemand(_stream_model)
+    intercept_: Any = BuiltOnDemand(_stream_model)
 
     def _coefficients(self) -> tuple[Any, Any]:
         """Return `coef_` and `intercept_` without storing them."""
         own = self.__dict__
-        if self._live is None or ("coef_" in own and "intercept_" in own):
-            return self.coef_, self.intercept_
-        coef, intercept = self._live.stream.coefficients()
-        return own.get("coef_", coef), own.get("intercept_", intercept)
+        if self._live and not ("coef_" in own and "intercept_" in own):
+            with self._locks.queue, self._locks.table:
+                own = _stream_model(self, self._live) | own
+        return own["coef_"], own["intercept_"]
+
+    def _linear_model(self) -> tuple[Array, Array]:
+        """Return those as float64, a row and an intercept per output. Users may have assigned anything."""
+        coef, intercept = self._coefficients()
+        rows = np.asarray(coef if type(coef) is np.ndarray else dense(coef), np.float64)
+        rows, intercepts = rows[None] if rows.ndim == 1 else rows, np.array(intercept, np.float64, ndmin=1)
+        outputs = self._n_outputs or len(np.atleast_1d(rows))
+        width = self.__dict__.get("n_features_in_") or np.atleast_1d(rows).shape[-1]
+        if rows.shape != (outputs, width):
+            expected = self._shaped(np.broadcast_to(0, (outputs, width))).shape
+            raise ValueError(f"coef_ has shape {np.shape(coef)}; this model's must be {expected}.")
+        if intercepts.shape == (outputs,):
+            return rows, intercepts
+        if intercepts.shape != (1,):
+            raise ValueError(f"intercept_ has shape {intercepts.shape}; this model's must be {(outputs,)}.")
+        return rows, intercepts.repeat(outputs)
+
+    @property
+    def _n_outputs(self) -> int:
+        """The scores of one row, or 0 if nothing but assigned coefficients could tell."""
+        raise NotImplementedError
 
     @property
     def _loss(self) -> str:
@@ -107,25 +148,22 @@ class FittedModel(Parameters, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         """Return the scores, one column per output, from the device that holds `X`."""
-        own, live = self.__dict__, self._live
-        if self._is_network:
+        own = self.__dict__
+        if "coefs_" in own:
             return self._network_scores(X)
-        names = own.get("feature_names_in_")
+        names, live = own.get("feature_names_in_"), own.get("_live")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
-        streaming = live and matrix is not None and "coef_" not in own and "intercept_" not in own
-        if live and streaming and (scores := live.stream.scores(matrix)) is not None:
-            return scores
+        if live and matrix is not None and "coef_" not in own and "intercept_" not in own:
+            locks = self._locks
+            with locks.queue, locks.table:
+                if (scores := live.stream.scores(matrix)) is not None:
+                    return scores
         self._check_fitted()
-        coef, intercept = self._coefficients()
-        coef = np.asarray(coef if type(coef) is np.ndarray else dense(coef), np.float64)
-        coef, intercept = coef[None] if coef.ndim == 1 else coef, np.array(intercept, np.float64, ndmin=1)
-        if coef.ndim != 2 or intercept.shape not in ((1,), coef.shape[:1]):
-            raise ValueError(
-                f"coef_ has shape {coef.shape}, which does not go with intercept_'s, {intercept.shape}."
-            )
-        intercept = intercept if len(intercept) == len(coef) else intercept.repeat(len(coef))
-        plain = matrix is not None and coef.shape[1] == matrix.shape[1]
-        if plain and (scores := scoring.scores(matrix, coef, intercept, self.n_jobs)) is not None:
+        coef, intercept = self._linear_model()
+        if (
+            matrix is not None
+            and (scores := scoring.scores(matrix, coef, intercept, self.n_jobs)) is not None
+        ):
             return scores
         matrix = as_features(self, X, any_order=True)
         if coef.shape[1] != matrix.shape[1]:
@@ -133,6 +171,20 @@ class FittedModel(Parameters, BaseEstimator):
         if (scores := choose("auto", X).scores(matrix, coef, intercept, self.n_jobs)) is None:
             raise ValueError(_OVERFLOW)
         return scores
+
+    def _scores_in_blocks(self, X: Any) -> Iterator[Array]:
+        """Yield the scores of successive rows, so that memory does not grow as rows times outputs."""
+        height = X.shape[0] if getattr(X, "shape", None) else MAX_SCORES
+        if can_keep_scores(height, self._n_outputs):
+            yield self._scores(X)
+            return
+        self._check_fitted()
+        matrix, fixed = as_features(self, X), self._draft()
+        fixed.__dict__.pop("feature_names_in_", None)
+        if self._live:
+            fixed._hold(self._linear_model())
+        for rows in gen_batches(matrix.shape[0], max(1, MAX_SCORES // self._n_outputs)):
+            yield fixed._scores(matrix[rows])
 
     def _network_scores(self, X: Any) -> Array:
         self._check_fitted()
@@ -143,7 +195,7 @@ class FittedModel(Parameters, BaseEstimator):
             )
         )
         backend = choose("auto", X)
-        with threaded_blas(self.n_jobs), np.errstate(all="ignore"):
+        with blas_threads(self.n_jobs), np.errstate(all="ignore"):
             matrix = as_features(self, X)
             shape = Architecture(
                 (matrix.shape[1], *(part.size for part in layers.biases)), ACTIVATIONS[self._activation]
@@ -158,26 +210,34 @@ class FittedModel(Parameters, BaseEstimator):
         return scores
 
     @available_if(_is_linear)
+    @exclusive
     def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix, and return the estimator."""
+        """Store `coef_` as CSR, of the kind that scikit-learn's `sparse_interface` names. Return `self`."""
         self._check_fitted()
-        self.coef_ = sparse.csr_matrix(self.coef_)
+        self.coef_ = as_sparse(self._linear_model()[0])
         return self
 
     @available_if(_is_linear)
+    @exclusive
     def densify(self) -> Self:
         """Store `coef_` as an array, and return the estimator."""
         self._check_fitted()
-        self.coef_ = self._shaped(np.atleast_2d(dense(self.coef_)))
+        self.coef_ = self._shaped(self._linear_model()[0])
         return self
+
+    @exclusive
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as `solver__beta_1` for those of a solver or schedule. Return `self`."""
+        return super().set_params(**params)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     def __sklearn_is_fitted__(self) -> bool:
-        own = self.__dict__.keys()
-        return self._live is not None or own >= {"coef_", "intercept_"} or own >= {"coefs_", "intercepts_"}
+        own = self.__dict__
+        linear = own.get("_live") is not None or ("coef_" in own and "intercept_" in own)
+        return linear or ("coefs_" in own and "intercepts_" in own)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

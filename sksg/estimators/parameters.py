@@ -92,7 +92,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
             l2=l2,
             wants_sgd=wants_sgd,
             streaming=streaming,
-            early_stopping=p.early_stopping,
+            early_stopping=p.early_stopping and not streaming,
             one_go=one_go,
             shape=(X.shape[0], X.shape[1], n_outputs),
             sparse=sparse,
@@ -111,7 +111,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
     return method
 
 
-def check_each(p: Parameters, losses: tuple[str, ...], streaming: bool) -> None:
+def check_each(p: Parameters, losses: tuple[str, ...]) -> None:
     check_choice("loss", p.loss, losses)
     check_choice("penalty", p.penalty, ("l2", "l1", "elasticnet", None))
     check_choice("activation", p.activation, tuple(ACTIVATIONS))
@@ -134,8 +134,6 @@ def check_each(p: Parameters, losses: tuple[str, ...], streaming: bool) -> None:
         raise ValueError("n_jobs must not be 0. Use None or -1 for all cores, or a number of threads.")
     for name in ("fit_intercept", "standardize", "shuffle", "early_stopping", "warm_start", "exact_history"):
         check_flag(name, getattr(p, name))
-    if streaming and p.early_stopping:
-        raise ValueError("early_stopping should be False with partial_fit, which runs one epoch. Use fit.")
     for name in ("average", "verbose"):
         if not isinstance(getattr(p, name), bool | np.bool_):
             check_number(name, getattr(p, name), integer=True)

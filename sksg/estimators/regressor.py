@@ -45,20 +45,21 @@ class SGRegressor(RegressorMixin, BaseSG):
     def predict(self, X: Any) -> Array:
         """Return predictions, with a column per target if there are several."""
         scores = self._scores(X)
-        scores = scores[:, 0] if scores.shape[1] == 1 else scores
+        scores = scores.ravel() if scores.shape[1] == 1 else scores
         return np.exp(scores) if self._loss == "poisson" else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R^2."""
         return self._scored(r2_score, X, y, sample_weight)
 
+    @property
+    def _n_outputs(self) -> int:
+        if self._live:
+            return self._live.stream.n_outputs
+        return len(self._progress.experience) if self._progress else 0
+
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
-        known = 0
-        if resuming and self._live:
-            known = self._live.stream.n_outputs
-        elif resuming:
-            known = np.size(self.intercepts_[-1] if self._is_network else self.intercept_)
-        targets = self._encode(y, "y", known)
+        targets = self._encode(y, "y", self._n_outputs if resuming else 0)
         if self.loss == "poisson" and not streaming and not targets.any(axis=0).all():
             raise ValueError("loss='poisson' needs some positive values in y.")
         return targets, targets.shape[1]

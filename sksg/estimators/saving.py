@@ -49,14 +49,33 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
         attributes["_live"] = _rebuild_live(state["live"])
     if state["trained_loss"]:
         attributes["_trained_loss"] = state["trained_loss"]
+    if not _sizes_agree(attributes):
+        raise ValueError("This saved model is damaged: the sizes of its arrays disagree.")
     return attributes
+
+
+def _sizes_agree(attributes: dict[str, Any]) -> bool:
+    """Kernels trust the training state, which unlike `coef_` no later call checks."""
+    width, n_classes = attributes.get("n_features_in_", 0), len(attributes.get("classes_", ()))
+    if live := attributes.get("_live"):
+        return (live.stream.width, live.stream.n_classes) == (width, n_classes)
+    if not (progress := attributes.get("_progress")):
+        return True
+    scaler, outputs = progress.scaler, np.size(progress.experience)
+    statistics = (scaler.feature_moments, width), (scaler.target_moments, outputs)
+    return (
+        all(np.shape(part) == (size,) for moments, size in statistics if moments for part in moments[1:])
+        and progress.model.shape == progress.x.shape
+        and ("coefs_" in attributes or progress.x.shape == ((width + 1) * outputs,))
+    )
 
 
 def _describe(value: Any) -> dict[str, Any] | None:
     """Spell out a sparse matrix or a built-in solver or schedule. A user's own class pickles itself."""
     if sparse.issparse(value):
         csr = value.tocsr()
-        return {"kind": "csr", "arrays": (csr.data, csr.indices, csr.indptr), "shape": csr.shape}
+        arrays, is_array = (csr.data, csr.indices, csr.indptr), isinstance(csr, sparse.sparray)
+        return {"kind": "csr", "arrays": arrays, "shape": csr.shape, "is_array": is_array}
     if registry.is_built_in(type(value)):
         for kind, by_name in _FAMILIES.items():
             for name, cls in by_name.items():
@@ -67,7 +86,11 @@ def _describe(value: Any) -> dict[str, Any] | None:
 
 def _rebuild(form: dict[str, Any]) -> Any:
     if form["kind"] == "csr":
-        return sparse.csr_matrix(form["arrays"], shape=form["shape"])
+        matrix = (sparse.csr_array if form.get("is_array") else sparse.csr_matrix)(
+            form["arrays"], form["shape"]
+        )
+        matrix.check_format()
+        return matrix
     return _FAMILIES[form["kind"]][form["name"]](**form["parameters"])
 
 

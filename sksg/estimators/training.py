@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sksg.backends.choice import NUMPY, Backend
-from sksg.backends.cpu.threads import serial_blas, threaded_blas
+from sksg.backends.cpu.blas import blas_threads, serial_blas
 from sksg.backends.sampled import Objective
 from sksg.driver import Driver, Outcome
 from sksg.estimators.forms import Form, Model
@@ -51,6 +51,7 @@ class Training:
     """The state to carry on from."""
     start: Model | None
     """Coefficients and intercepts to start from, in the user's units, instead of the earlier ones."""
+    earlier_objective: float
     seed: int
     n_jobs: int | None
     """The threads for each matrix, which may be one of many blocks."""
@@ -60,7 +61,7 @@ class Training:
         return self.form.n_outputs
 
     def run(self, sample: Sample, validation: Sample | None, report: Report | None) -> Trained:
-        with threaded_blas(self.n_jobs) if self.method.hidden else serial_blas():
+        with blas_threads(self.n_jobs) if self.method.hidden else serial_blas():
             return self._run(sample, validation, report)
 
     def _run(self, sample: Sample, validation: Sample | None, report: Report | None) -> Trained:
@@ -78,6 +79,7 @@ class Training:
 
         run, keys = self._resume(problem, scaler)
         run.tol, run.baseline, run.rows_in_stream = self._tolerance(problem), baseline, n_rows - sample.n_rows
+        run.earlier_objective = self.earlier_objective
         held_out = (
             self._problem(validation, scaler, validation.weight / validation.n_rows) if validation else None
         )
@@ -207,8 +209,15 @@ class Training:
 
     def _control(self) -> Control:
         p = self.parameters
-        epochs = 1 if self.streaming else p.max_iter
-        return Control(epochs, p.n_iter_no_change, p.early_stopping, p.exact_history, bool(p.verbose))
+        epochs, early_stopping = (1, False) if self.streaming else (p.max_iter, p.early_stopping)
+        return Control(
+            epochs,
+            p.n_iter_no_change,
+            early_stopping,
+            p.exact_history,
+            bool(p.verbose),
+            p.warm_start and not self.streaming,
+        )
 
 
 Statistics = tuple[Moments | None, Moments | None]

@@ -224,6 +224,11 @@ class Loss(NamedTuple):
         return self.code == SQUARED_ERROR
 
     @property
+    def has_asymptote(self) -> bool:
+        """Whether it can fall for ever as the score grows, or as it falls."""
+        return self.code in (LOG_LOSS, SOFTMAX, SIGMOID_SQUARED, POISSON)
+
+    @property
     def analytic(self) -> bool:
         """Whether the second derivative has no jumps."""
         return self.code in (LOG_LOSS, SOFTMAX, SIGMOID_SQUARED, SQUARED_ERROR, POISSON)

@@ -50,7 +50,8 @@ class Descent:
     def iterates(self, x: Array, judge: bool = True) -> Iterator[Iterate]:
         """Yield after each step on all rows, until no step helps. Without `judge`, gaps are infinite."""
         curvature, problem = self._curvature, self._problem
-        x = curvature.centre(x.copy(), weights_too=not problem.l1)
+        x = curvature.unshifted(curvature.shifted(x)) if len(curvature.constant) else x.copy()
+        x = curvature.centre(x, weights_too=not problem.l1)
         one_step = problem.loss.quadratic and self._choose_detail() is Detail.MATRIX and curvature.is_exact()
         here = curvature.at(x) if x.any() or one_step else self._start_from_samples(x)
         if problem.l1 and 2 * problem.n_parameters > problem.n_rows:

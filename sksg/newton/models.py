@@ -76,7 +76,7 @@ class Direct:
         self._problem, self._curvature, self._matrix, self._blind = (
             problem,
             curvature,
-            curvature.matrix(),
+            curvature.without_constants(curvature.matrix()),
             False,
         )
         outputs, size = curvature.n_outputs, len(curvature.shift) + 1
@@ -157,7 +157,7 @@ class Iterative:
             diagonal = np.einsum("kii->ki", blocks)
             diagonal[:, :width] += problem.l2
             self._mean, scatter, weight = curvature.shift, diagonal[:, :width], diagonal[:, width]
-            self._inverses = [Inverse(block) for block in blocks]
+            self._inverses = [Inverse(curvature.without_constants(block)) for block in blocks]
         else:
             self._mean, scatter, weight = curvature.diagonal()
         wide = scatter.shape[1] > problem.n_rows
@@ -167,6 +167,7 @@ class Iterative:
         floor = np.quantile(scatter[0], 1 - problem.n_rows / 8 / scatter.shape[1]) if wide else 0.0
         self._over_diagonal = 1 / (np.maximum(scatter, floor) + problem.l2 + 1e-200)
         self._over_weight = 1 / (weight + 1e-200)
+        self._over_least[:, curvature.constant] = self._over_diagonal[:, curvature.constant] = 0
 
     def propose(self, here: Site, aim: Aim) -> Proposal:
         steps, first = conjugate_gradients(self._curvature.product, self._precondition, here.gradient), 0.0

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from sksg.formulas.losses import Loss
+from sksg.problem import can_keep_scores
 from sksg.solvers.adagrad import AdaGrad
 from sksg.solvers.adam import Adam
 from sksg.solvers.base import Solver
@@ -11,6 +12,7 @@ from sksg.solvers.saga import SAGA
 from sksg.solvers.scale_free import ScaleFree
 from sksg.solvers.sdca import SDCA
 from sksg.solvers.sgd import SGD
+from sksg.solvers.svrg import SVRG
 
 
 class Job(NamedTuple):
@@ -38,9 +40,10 @@ def choose(job: Job) -> Solver:
         return ScaleFree() if job.row_by_row else AdaGrad()
     if job.wants_sgd or not job.loss.has_optimum:
         return SGD()
+    table_fits = can_keep_scores(job.shape[0], job.shape[2])  # SAGA and SDCA keep each row's slopes.
     if job.early_stopping:
-        return SAGA() if job.loss.smooth else SGD()
-    dual = job.row_by_row and job.one_go and (job.l1 or job.l2) and SDCA.takes_loss(job.loss)
+        return SGD() if not job.loss.smooth else SAGA() if table_fits else SVRG()
+    dual = job.row_by_row and job.one_go and table_fits and (job.l1 or job.l2) and SDCA.takes_loss(job.loss)
     return (_dual(job) if dual else None) or Newton()
 
 

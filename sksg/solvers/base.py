@@ -1,5 +1,6 @@
 """What a solver is, and what it is given to work with."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -57,6 +58,8 @@ class Run:
     tol: float | None = None
     baseline: float = 0.0
     """The objective of the all-zero model: the yardstick for "tiny" and "huge"."""
+    earlier_objective: float = math.inf
+    """What the previous call last reported."""
     floor: float = 1e-10
     """The share of that below which `tol` is no longer relative, so that a perfect fit ends."""
     state: dict[str, Any] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """SARAH and SARAH+."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,10 @@ from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, proximal
 
+# The estimate's squared error grows as step^2 * inner steps / batch size, and nothing corrects it within an
+# epoch. On real data, the step 1 / (2 L) is safe up to this many inner steps per row of the batch.
+_STEPS_PER_BATCH_ROW = 100
+
 
 @register("sarah")
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -16,6 +21,9 @@ class SARAH(SweepSolver):
     """SARAH (Nguyen, Liu, Scheinberg and Takac, 2017): `v += g_i(x) - g_i(previous x); x -= step * v`.
 
     An epoch sets `v` to the full gradient and takes the inner steps, the first along `v` itself.
+
+    Unlike the paper, `eta0="auto"` comes with a batch of a tenth of the root of the rows. With a smaller
+    batch, the step is shorter than the paper's `1 / (2 L)`.
 
     Parameters
     ----------
@@ -46,11 +54,22 @@ class SARAH(SweepSolver):
     def automatic_batch(self, problem: Problem) -> int:
         return problem.amortising_batch()
 
+    def batch_size(self, problem: Problem, run: Run) -> int:
+        size = super().batch_size(problem, run)
+        if run.batch_size or run.step_is_given:
+            return size
+        return max(size, math.ceil(math.sqrt(problem.n_rows / _STEPS_PER_BATCH_ROW)))
+
     def first_step(self, problem: Problem, run: Run) -> float:
-        return inverse(2 * self.smoothness(problem, run))
+        steps_per_batch_row = self._inner_steps(problem, run) / self.batch_size(problem, run)
+        excess = max(1.0, steps_per_batch_row / _STEPS_PER_BATCH_ROW)
+        return inverse(2 * self.smoothness(problem, run)) / math.sqrt(excess)
+
+    def _inner_steps(self, problem: Problem, run: Run) -> int:
+        return int(self.inner_steps or problem.n_rows // self.batch_size(problem, run))
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
-        m = int(self.inner_steps or problem.n_rows // self.batch_size(problem, run))
+        m = self._inner_steps(problem, run)
         # A chunk is seen once, so it must not draw zero steps.
         last = self.plus or self.restart == "last" or run.streaming
         while True:
@@ -60,4 +79,4 @@ class SARAH(SweepSolver):
             recursive = Recursive(run.x.copy(), gradient, self.gamma if self.plus else None)
             n_steps = m if last else run.sampler.integer(m + 1)
             epoch = next(self.sweeps(problem, run, proximal(problem), recursive, n_steps=n_steps))
-            yield epoch._replace(objective=value)
+            yield epoch if run.streaming else epoch._replace(objective=value)

@@ -1,12 +1,15 @@
+import datetime
 import pickle
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.metrics import accuracy_score
 
 from sksg import SGClassifier, SGRegressor, schedules, solvers
 from sksg.backends.cpu import compressing
@@ -214,3 +217,81 @@ def test_rows_of_weight_zero_are_absent(solver):
     model = estimator(solver=solver, max_iter=3, tol=None)
     expected = model.fit(X[weights > 0], y[weights > 0], sample_weight=weights[weights > 0]).coef_
     assert_array_equal(model.fit(wild, y, sample_weight=weights).coef_, expected)
+
+
+DAYS = np.datetime64("2024-01-01", "ms") + np.arange(60) * np.timedelta64(1, "D")
+DATED = {
+    "pandas": lambda: pd.DataFrame({"when": DAYS, "x": X[:, 0]}),
+    "polars": lambda: pl.DataFrame({"when": DAYS.astype("M8[ns]"), "x": X[:, 0]}),
+    "polars date": lambda: pl.DataFrame({"when": DAYS.astype("M8[D]"), "x": X[:, 0]}),
+    "polars duration": lambda: pl.DataFrame({"when": DAYS - DAYS[0], "x": X[:, 0]}),
+    "polars time": lambda: pl.DataFrame({"when": [datetime.time(9)] * 60, "x": X[:, 0]}),
+    "arrow": lambda: pa.table({"when": DAYS, "x": X[:, 0]}),
+    "array": lambda: np.column_stack([DAYS, DAYS]),
+    "list": lambda: [[day, 1.0] for day in DAYS.astype("M8[ns]")],
+}
+
+
+@pytest.mark.parametrize("form", DATED)
+def test_dates_are_refused_in_every_form(form):
+    named = form not in ("array", "list")
+    plain = pl.DataFrame({"when": X[:, 1], "x": X[:, 0]}) if named else X[:, :2]
+    model, dated = SGRegressor().partial_fit(plain, y), DATED[form]()
+    for call in (model.fit, model.partial_fit, model.score):
+        with pytest.raises(ValueError, match=f"{'when. of ' * named}X holds dates or durations"):
+            call(dated, y)
+
+
+@pytest.mark.parametrize("form", [np.array, list, pd.Series, pl.Series])
+def test_a_missing_date_is_no_number(form):
+    durations = DAYS - DAYS[0]
+    durations[3] = np.timedelta64("NaT")
+    with pytest.raises(ValueError, match=r"missing values \(NaT\)"):
+        SGRegressor().fit(durations[:, None], y)
+    with pytest.raises(ValueError, match="dates or durations"):
+        SGRegressor().fit(X, form(durations))
+    with pytest.raises(ValueError, match="missing labels"):
+        SGClassifier().fit(X, form(durations))
+
+
+def test_a_lazy_frame_is_told_to_collect():
+    table = pl.DataFrame(X)
+    model = SGClassifier().partial_fit(table, y, classes=range(3))
+    for call in (model.fit, model.partial_fit, model.score):
+        with pytest.raises(ValueError, match=r"collect\(\)"):
+            call(table.lazy(), y)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda y: pd.Series(2**60 + y, dtype="Int64"),
+        lambda y: pd.Series(2**60 + y, dtype="int64[pyarrow]"),
+        lambda y: pd.Series(2**60 + y, dtype="category"),
+        lambda y: pl.Series(2**60 + y),
+        lambda y: [2**63 - 1 + int(label) for label in y],
+        lambda y: [2**70 + int(label) for label in y],
+        lambda y: y.astype(object),
+        lambda y: pd.cut(y, 3),
+        lambda y: pd.Series(pd.cut(y, 3)),
+        lambda y: DAYS[y],
+    ],
+)
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_unusual_labels_score_as_plain_ones(method, form):
+    def score(labels):
+        extra = {"classes": labels} if method == "partial_fit" else {}
+        model = getattr(SGClassifier(random_state=0), method)(X, labels, **extra).partial_fit(X, labels)
+        return model.score(X, labels, sample_weight=1 + X[:, 0])
+
+    assert score(form(y)) == score(y) < 1
+
+
+def test_score_is_scikit_learns_accuracy():
+    model, weights, other = quick().fit(X, y), X[:, 0], np.where(X[:, 1] > 10, 7, y)
+    assert model.score(X, other, weights) == pytest.approx(
+        accuracy_score(other, model.predict(X), sample_weight=weights)
+    )
+    for bad, message in ((y[1:], "inconsistent"), (y.astype(str), "labels such as"), (y + 0.5, "continuous")):
+        with pytest.raises(ValueError, match=message):
+            model.score(X, bad)

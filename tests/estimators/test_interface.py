@@ -1,7 +1,10 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
 
 from sksg import SGClassifier, SGRegressor
@@ -117,3 +120,46 @@ def test_only_the_ratios_of_weights_matter():
     X, y = make("regression")
     huge = SGRegressor().fit(1e4 * X, y, sample_weight=np.full(len(y), 1e303))
     assert_allclose(huge.coef_, SGRegressor().fit(1e4 * X, y).coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("spmatrix", sparse.csr_matrix), ("sparray", sparse.csr_array)]
+)
+def test_sparsify_follows_the_sparse_interface(interface, kind):
+    X, y = make("regression")
+    with config_context(sparse_interface=interface):
+        model = SGRegressor().fit(X, y).sparsify()
+    assert type(model.coef_) is type(pickle.loads(pickle.dumps(model)).coef_) is kind
+    assert_allclose(model.predict(X), SGRegressor().fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("coef_", (5,)), ("coef_", (4, 6)), ("coef_", (6, 1)), ("coef_", ()), ("intercept_", (4,))],
+)
+def test_coefficients_of_the_wrong_shape_are_refused(name, shape, task, first):
+    X, y = make(task)
+    model = estimator(task).fit(X, y)
+    setattr(getattr(model, first)(X, y), name, np.ones(shape))
+    for call in (lambda: model.predict(X), lambda: model.predict(X[:1]), lambda: model.partial_fit(X, y)):
+        with pytest.raises(ValueError, match=f"{name} has shape"):
+            call()
+
+
+@pytest.mark.parametrize("given", [{}, {"solver": "adam"}, {"hidden_layer_sizes": (8,)}], ids=str)
+def test_a_stream_goes_on_after_early_stopping(given):
+    X, y = make(n=400)
+    model = estimator(early_stopping=True, **given).fit(X[:300], y[:300])
+    twin = pickle.loads(pickle.dumps(model)).set_params(early_stopping=False)
+    assert model.partial_fit(X[300:], y[300:]).t_ == twin.t_ + 100
+    assert_array_equal(outputs(model, X), outputs(twin.partial_fit(X[300:], y[300:]), X))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_early_stopping_trains_on_the_only_row_of_a_class(seed):
+    X, y = make(n=200)
+    X[0, -1], y[0] = 30, 2
+    model = SGClassifier(early_stopping=True, validation_fraction=0.7, random_state=seed).fit(X, y)
+    assert model.predict(X[:1]) == 2

@@ -6,9 +6,11 @@ import pickle
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
+from sklearn.metrics import log_loss
 
 from tests.fixtures import save_models
 from tests.samples import NAMES, outputs, short_budget
@@ -25,6 +27,14 @@ FILES = sorted(Path(save_models.__file__).parent.glob("models_*.pickle.gz"))
 CASES = [
     pytest.param(path, name, id=f"{path.name}: {name}") for path in FILES for name in opened(path)["models"]
 ]
+
+
+OVERSHOT = {"models_1.pickle.gz": ("adam, stream", "sirtr, fit")}
+"""Where the release took a step that overshot, and that is now shortened."""
+
+
+def error(scores, y):
+    return np.mean((scores - y) ** 2) if y.dtype.kind == "f" else log_loss(y, special.softmax(scores, axis=1))
 
 
 def case_and_data(path, name):
@@ -54,7 +64,10 @@ def test_it_trains_on_as_it_did(path, name):
     case, X, y = case_and_data(path, name)
     tolerance = 1e-4 if case["layout"] == "float32" else 1e-6
     for found, expected in zip(save_models.carried_on(case["pickle"], X, y), case["carried_on"], strict=True):
-        assert_allclose(found, expected, atol=tolerance * expected.std())
+        if name in OVERSHOT.get(path.name, ()):
+            assert error(found, y) <= 1.01 * error(expected, y)
+        else:
+            assert_allclose(found, expected, atol=tolerance * expected.std())
 
 
 def test_a_second_set_of_format_1():

@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from sksg import SGClassifier, schedules, solvers
 from sksg.estimators.saving import FORMAT_VERSION
@@ -64,3 +65,37 @@ def test_every_released_format_opens_and_trains_on(version):
         assert_allclose(outputs(model, X), before, atol=1e-12)
         assert_allclose(outputs(model.partial_fit(X, y), X), after, atol=1e-9)
         assert not np.allclose(before, after)
+
+
+def damaged(state):
+    """Yield copies of nested dicts, in each of which one array has lost or gained an entry along one axis."""
+    for name, value in state.items():
+        if isinstance(value, dict):
+            yield from (state | {name: inner} for inner in damaged(value))
+        for axis in range(value.ndim) if isinstance(value, np.ndarray) else ():
+            for length in (value.shape[axis] - 1, value.shape[axis] + 1):
+                yield state | {name: value.take(range(length), axis, mode="clip")}
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_a_state_whose_arrays_disagree_is_refused(task, layout):
+    X, y = make(task, density=0.5)
+    model = estimator(task).fit(layout(X), y)
+    fitted, streamed = model.__getstate__(), model.partial_fit(layout(X), y).__getstate__()
+    live = streamed["live"]
+    states = [fitted | {"progress": progress} for progress in damaged(fitted["progress"])]
+    streams = [*damaged(live["stream"]), live["stream"] | {"width": 5}]
+    states += [streamed | {"live": live | {"stream": stream}} for stream in streams]
+    assert len(states) > 20
+    for state in states:
+        with pytest.raises(ValueError, match="damaged"):
+            estimator(task).__setstate__(state)
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_every_pickle_protocol(protocol):
+    X, y = make()
+    model = estimator().fit(X, y)
+    twin = pickle.loads(pickle.dumps(model, protocol))
+    assert_array_equal(*(outputs(each.partial_fit(X, y), X) for each in (model, twin)))

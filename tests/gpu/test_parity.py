@@ -9,7 +9,7 @@ from sksg import SGClassifier, SGRegressor, sampling, solvers
 from sksg.backends import leverage
 from sksg.newton import descent
 from tests.reference import parameters
-from tests.samples import NAMES, TASKS, estimator, make, short_budget, skip_unless_able
+from tests.samples import NAMES, TASKS, estimator, make, outputs, short_budget, skip_unless_able
 from tests.solvers.test_default import excess
 
 LAYOUTS = [np.asarray, sparse.csr_array]
@@ -185,3 +185,14 @@ def test_text_labels_come_back_as_numpy(to_device):
     X, y = make()
     model = SGClassifier().fit(to_device((4 * X).astype(np.int16)), np.array(["no", "yes"])[y])
     assert_array_equal(model.predict(to_device(X)), model.predict(X))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_redundant_columns_without_a_penalty(task, standardize, layout, to_device):
+    X, y = make(task, n=150)
+    more = np.column_stack([X, np.full(150, 0.7), X[:, 0], np.zeros(150)])
+    model = estimator(task, penalty=None, standardize=standardize).fit(to_device(layout(more)), y)
+    assert model.converged_ and not parameters(model)[[6, 8]].any()
+    assert_allclose(outputs(model, more), outputs(estimator(task, penalty=None).fit(X, y), X), atol=1e-5)

@@ -1,5 +1,7 @@
 """The default fit reaches the optimum on awkward data, as an independent solver finds it."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -144,8 +146,11 @@ def test_a_hundred_classes():
 @pytest.mark.parametrize("loss", ["log_loss", "squared_hinge", "hinge"])
 def test_separable_data_without_a_penalty_ends_finite(loss):
     X, _ = make()
-    model = SGClassifier(loss, penalty=None).fit(X, X[:, 0] > 0)
-    assert model.converged_ and model.n_iter_ < 60 and model.score(X, X[:, 0] > 0) == 1
+    with pytest.warns(match="separable") if loss == "log_loss" else nullcontext():
+        model = SGClassifier(loss, penalty=None).fit(X, X[:, 0] > 0)
+    assert (
+        model.converged_ == (loss != "log_loss") and model.n_iter_ < 60 and model.score(X, X[:, 0] > 0) == 1
+    )
     assert np.abs(model.coef_).max() < 1e4
 
 

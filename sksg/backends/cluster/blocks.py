@@ -12,12 +12,13 @@ import dask.array
 import numpy as np
 
 from sksg.backends.choice import is_lazy
+from sksg.backends.cluster.pairing import Extent, check_extents, share_a_shuffle
 
 _FAN_IN = 8
 
 
-def parts_of(values: Any) -> tuple[list[Any], list[float]]:
-    """Return a collection's blocks of whole rows, and their lengths, which are NaN where unknown.
+def parts_of(values: Any) -> list[Any]:
+    """Return a collection's blocks of whole rows.
 
     Optimising would give X and y a shuffle each, whose row orders differ. As they are, they share its tasks.
     """
@@ -25,9 +26,9 @@ def parts_of(values: Any) -> tuple[list[Any], list[float]]:
         parts = values.to_delayed(optimize_graph=False)
         if values.ndim == 2:  # Files may hold the same columns in another order.
             parts = [dask.delayed(_in_order)(part, tuple(values.columns)) for part in parts]
-        return parts, [math.nan] * len(parts)
+        return parts
     values = values.rechunk({1: -1}) if values.ndim > 1 and values.numblocks[1] > 1 else values
-    return list(values.to_delayed(optimize_graph=False).ravel()), list(values.chunks[0])
+    return list(values.to_delayed(optimize_graph=False).ravel())
 
 
 def _in_order(frame: Any, columns: tuple[Any, ...]) -> Any:
@@ -36,51 +37,57 @@ def _in_order(frame: Any, columns: tuple[Any, ...]) -> Any:
     return frame if tuple(frame.columns) == columns else frame[list(columns)]
 
 
-def gathered(*collections: Any) -> tuple[Any, ...]:
+def gathered(named: dict[str, Any]) -> list[Any]:
     """Bring the lazy ones to the client, from one computation, so that their rows stay paired."""
-    tasks = [
-        dask.delayed(_joined)(parts_of(each)[0], 0, None) if is_lazy(each) else None for each in collections
-    ]
-    return tuple(
-        each if found is None else found
-        for each, found in zip(collections, dask.compute(*tasks), strict=True)
-    )
+    parts = _parts_by_name(named)
+    share_a_shuffle(parts)
+    (blocks,) = dask.compute({name: own for name, own in parts.items() if own})
+    check_extents({name: list(map(Extent.of, blocks.get(name, [named[name]]))) for name in parts})
+    return [_joined(blocks[name], 0, None) if name in blocks else values for name, values in named.items()]
 
 
-def aligned(named: dict[str, Any]) -> dict[int, list[Any]]:
-    """Return, by the number of each block of the first that has rows, all the collections' rows there.
+def aligned(named: dict[str, Any]) -> tuple[dict[int, list[Any]], bool]:
+    """Return all the inputs' rows in each block of the first that has any, and whether they are shuffled.
 
     The others may be in memory, or None.
     """
-    lazy = {name: parts_of(values) for name, values in named.items() if is_lazy(values)}
-    measure = dask.delayed(lambda part: part.shape[0])
-    (lengths,) = dask.compute(
-        {
-            name: [measure(part) if math.isnan(n) else n for part, n in zip(*pair, strict=True)]
-            for name, pair in lazy.items()
-        }
-    )
-    (first, (parts, _)), *_ = lazy.items()
-    ends, columns = np.cumsum([0, *lengths[first]]), [parts]
-    for name, values in list(named.items())[1:]:
-        if values is None or np.isscalar(values):
-            columns.append([values] * len(parts))
-            continue
-        if name not in lazy:
-            lazy[name], lengths[name] = ([], []), [len(values := np.asanyarray(values))]
-        if sum(lengths[name]) != ends[-1]:
-            raise ValueError(
-                f"Found inconsistent numbers of samples: {first} has {ends[-1]} rows and "
-                f"{name} has {sum(lengths[name])}."
-            )
-        sources, own = lazy[name][0], np.cumsum([0, *lengths[name]])
-        columns.append(
-            [
-                _cut(sources, own, start, end) if sources else values[start:end]
-                for start, end in pairwise(ends)
-            ]
-        )
-    return {k: list(block) for k, block in enumerate(zip(*columns, strict=True)) if lengths[first][k]}
+    parts = _parts_by_name(named)
+    shuffled = share_a_shuffle(parts)
+    (extents,) = dask.compute({name: _extents(named[name], own) for name, own in parts.items()})
+    check_extents(extents)
+    ends = {name: np.cumsum([0, *(extent.length for extent in own)]) for name, own in extents.items()}
+    first, *others = named
+    spans, columns = list(pairwise(ends[first])), [parts[first]]
+    for name in others:
+        if name not in parts:
+            columns.append([named[name]] * len(spans))
+        elif parts[name]:
+            columns.append([_cut(parts[name], ends[name], *span) for span in spans])
+        else:
+            values = np.asanyarray(named[name])
+            columns.append([values[start:end] for start, end in spans])
+    blocks = enumerate(zip(*columns, strict=True))
+    return {k: list(block) for k, block in blocks if extents[first][k].length}, shuffled
+
+
+def _parts_by_name(named: dict[str, Any]) -> dict[str, list[Any]]:
+    """Of the inputs that have rows, return the blocks. One in memory has none."""
+    with_rows = {
+        name: values for name, values in named.items() if not (values is None or np.isscalar(values))
+    }
+    return {name: parts_of(values) if is_lazy(values) else [] for name, values in with_rows.items()}
+
+
+def _extents(values: Any, parts: list[Any]) -> list[Any]:
+    if not parts:
+        return [Extent.of(values)]
+    pairs = zip(parts, _lengths(values, parts), strict=True)
+    return [dask.delayed(Extent.of)(part) if math.isnan(n) else Extent(int(n)) for part, n in pairs]
+
+
+def _lengths(values: Any, parts: list[Any]) -> Sequence[float]:
+    """They are NaN where unknown."""
+    return values.chunks[0] if isinstance(values, dask.array.Array) else [math.nan] * len(parts)
 
 
 def _cut(parts: list[Any], ends: np.ndarray, start: int, end: int) -> Any:
@@ -147,13 +154,13 @@ def _apply(
 
 def mapped(function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray) -> Any:
     """Return `function` of each block of rows as a lazy array, whose type and columns are those of `like`."""
-    parts, lengths = parts_of(X)
+    parts = parts_of(X)
     shared = _opaque(partial(_unless_empty, function, like[:0]))
     results = (dask.delayed(_call)(shared, part, tuple) for part in parts)
     return dask.array.concatenate(
         [
             dask.array.from_delayed(result, (n, *like.shape[1:]), meta=like[:0])
-            for result, n in zip(results, lengths, strict=True)
+            for result, n in zip(results, _lengths(X, parts), strict=True)
         ]
     )
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksg.backends.cluster.blocks import Blocks
-from sksg.backends.cluster.curvature import BlockCurvature, add_tuples
+from sksg.backends.cluster.curvature import BlockCurvature
 from sksg.backends.cluster.sweeper import BlockSweeper
 from sksg.backends.sampled import MatrixProblem
+from sksg.backends.summed import add_tuples
 from sksg.curvature import Curvature
 from sksg.problem import Array, Problem, Sweep, Swept, Table
 

@@ -52,7 +52,7 @@ def outer_gram(design: Design, order: Array, scales: Array, n_jobs: int | None) 
             total = part.T @ part if total is None else np.add(total, part.T @ part, out=total)
         return np.zeros((size, size)) if total is None else total
 
-    first, *others = share_out(task, len(order), size**2 / 8, n_jobs, length=length)
+    first, *others = share_out(task, len(order), size**2 / 8, n_jobs, length=length, uses_blas=True)
     return sum(others, first)
 
 

@@ -17,8 +17,8 @@ from sksg.scaling import Units
 
 
 class CpuCurvature(SampledCurvature):
-    def __init__(self, problem: LinearProblem, origin: Array) -> None:
-        super().__init__(problem, origin)
+    def __init__(self, problem: LinearProblem, origin: Array, constant: Array) -> None:
+        super().__init__(problem, origin, constant)
         factor = problem.units.factor if problem.units else np.ones(self._width)
         self._design = Design(as_rows(problem.X), origin, read_only(factor), problem.data.bias)
         if self._sparse and not origin.any():

@@ -45,7 +45,7 @@ class CpuLinear(LinearProblem):
         return aligned_zeros(self.n_parameters)
 
     def curvature(self) -> Curvature:
-        return CpuCurvature(self, self.far_origin())
+        return self.within_memory(CpuCurvature(self, self.far_origin(), self.constant_columns()))
 
     def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
         return sweeper(self, sweep, boosts)

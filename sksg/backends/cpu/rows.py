@@ -51,15 +51,19 @@ class Row(NamedTuple):
     squared: bool | None
 
 
+_new: Any = tuple.__new__  # A named tuple's constructor takes a tenth of a one-row prediction.
+
+
 class RowCalls(dict[Any, Callable[..., Any]]):
     """Calls kernels on small matrices, at the least cost for finding the machine code."""
 
     def of(self, X: Any, variant: Any = None) -> tuple[Rows, Callable[..., Any]]:
-        """Return raw rows, and `Bindings.call` for their types and this variant of the other arguments'."""
+        """Return raw rows of floats, and `Bindings.call` for them and this variant of the other arguments."""
         if type(X) is np.ndarray:
-            return Rows(X), self[X.dtype, variant]
+            return _new(Rows, (X, None, None, None, None, None, None, None)), self[X.itemsize, variant]
         values, columns, starts = X.data, X.indices, X.indptr
-        return Rows(values, columns, starts), self[values.dtype, columns.dtype, starts.dtype, variant]
+        rows = _new(Rows, (values, columns, starts, None, None, None, None, None))
+        return rows, self[values.dtype, columns.dtype, starts.dtype, variant]
 
     def of_type(self, array: Array | None) -> Callable[..., Any]:
         return self[None if array is None else array.dtype]

@@ -11,7 +11,7 @@ from sksg.backends.cpu.threads import Pieces, share_out
 from sksg.backends.cpu.weights import dot
 from sksg.backends.data import Shape
 from sksg.formulas.elementary import exp
-from sksg.jit import Kernel
+from sksg.jit import Bindings, Kernel
 from sksg.problem import Array
 
 
@@ -92,8 +92,8 @@ def _probabilities(scores: Array, out: Array) -> None:
 
 def probabilities(scores: Array) -> Array:
     """Return the softmax of C-ordered scores. A single score is the second class's lead over the first."""
-    out = np.empty((len(scores), max(2, scores.shape[1])))
-    _CALLS.of_type(None)(_probabilities, scores, out)
+    out = np.empty((len(scores), scores.shape[1] if scores.shape[1] > 1 else 2))
+    _CALL(_probabilities, scores, out)
     return out
 
 
@@ -109,8 +109,8 @@ def _leaders(scores: Array, out: Array) -> None:
 def leaders(scores: Array) -> Array:
     """Return the `argmax` of each row of C-ordered scores. NumPy's is slow on short rows."""
     out = np.empty(len(scores), np.intp)
-    _CALLS.of_type(None)(_leaders, scores, out)
+    _CALL(_leaders, scores, out)
     return out
 
 
-_CALLS = RowCalls()
+_CALLS, _CALL = RowCalls(), Bindings().call

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from threading import Event, Lock
-from typing import Any, TypeVar
+from threading import Event
+from typing import TypeVar
 
-from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+from sksg.backends.cpu.blas import blas_threads, cores, thread_count
 
 Result = TypeVar("Result")
 Pieces = Iterator[tuple[int, int]]
@@ -29,6 +27,7 @@ def share_out(
     n_jobs: int | None,
     setup: float = 0,
     length: int = 0,
+    uses_blas: bool = False,
 ) -> list[Result]:
     """Run `task` once per thread, over that thread's `(start, end)` pieces of `range(n_items)`.
 
@@ -47,7 +46,11 @@ def share_out(
             if not stop.is_set():
                 yield start, min(start + length, last)
 
-    others = [_pool(os.getpid()).submit(task, pieces(thread)) for thread in range(1, n_threads)]
+    def in_pool(thread: int) -> Result:
+        with blas_threads(1 if uses_blas else None):  # Some libraries keep their limit per thread.
+            return task(pieces(thread))
+
+    others = [_pool(os.getpid()).submit(in_pool, thread) for thread in range(1, n_threads)]
     try:
         return [task(pieces(0)), *(future.result() for future in others)]
     finally:
@@ -57,52 +60,4 @@ def share_out(
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Return this process's threads. A forked child has none of its parent's."""
-    return ThreadPoolExecutor(_cores(), "sksg")
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`. None follows the limit that joblib or threadpoolctl put on BLAS."""
-    if n_jobs is None:
-        with _BLAS_LOCK:
-            limits = _blas_threads if _blas_users else [library.num_threads for library in _blas()]
-            return min([_cores(), *limits])
-    return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS on the calling threads. Its own would spin on the cores that kernels need."""
-    with _BLAS_LOCK:
-        if not _blas_users:
-            _blas_threads[:] = [library.num_threads for library in _blas()]
-            for library in _blas():
-                library.set_num_threads(1)
-        _blas_users.append(None)
-    try:
-        yield
-    finally:
-        with _BLAS_LOCK:
-            _blas_users.pop()
-            for library, count in zip(_blas(), _blas_threads, strict=True) if not _blas_users else ():
-                library.set_num_threads(count)
-
-
-def threaded_blas(n_jobs: int | None) -> AbstractContextManager[Any]:
-    """Let BLAS have the threads, for work that is mostly matrix products."""
-    return (
-        nullcontext()
-        if n_jobs is None
-        else _native_pools().limit(limits=thread_count(n_jobs), user_api="blas")
-    )
-
-
-@cache
-def _blas() -> list[Any]:
-    return _native_pools().select(user_api="blas").lib_controllers
-
-
-_BLAS_LOCK = Lock()
-_blas_users: list[None] = []
-_blas_threads: list[int] = []
-_cores = cache(cpu_count)
-_native_pools = cache(ThreadpoolController)
+    return ThreadPoolExecutor(cores(), "sksg")

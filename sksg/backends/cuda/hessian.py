@@ -19,7 +19,7 @@ class CudaCurvature(SampledCurvature):
     speed = 50.0
 
     def __init__(self, problem: LinearProblem, reader: CudaReader) -> None:
-        super().__init__(problem, reader.origin)
+        super().__init__(problem, reader.origin, problem.constant_columns())
         self._reader, self._factor = reader, cupy.asarray(reader.units.factor)
 
     def _outer_gram(self, order: Array, scales: Array) -> Array:

@@ -33,7 +33,7 @@ class CudaLinear(CudaProblem, LinearProblem):
         self.reader = CudaReader(self.X, origin, Units(centre - origin, factor))
 
     def curvature(self) -> Curvature:
-        return CudaCurvature(self, self.reader)
+        return self.within_memory(CudaCurvature(self, self.reader))
 
     def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
         return LinearSweeper(self, self.reader, sweep, boosts, lambda: self._rarity)

@@ -7,6 +7,7 @@ Each output has a line too, for its target and its intercept.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.extending import register_jitable
 
 from sksg.backends.cpu.intrinsics import get, present, put, sum_contiguous, sum_indexed
@@ -52,6 +53,26 @@ class State(NamedTuple):
     scratch: Array
     factors: Array
     """Fixed standard units for the penalty, or empty."""
+
+
+def is_consistent(width: int, features: Array | None, lines: Array, outputs: Array, tally: Array) -> bool:
+    """Return whether kernels, which check no index, can work on these arrays of a saved stream."""
+    if (lines.ndim, outputs.ndim, tally.ndim) != (2, 2, 1) or len(tally) < CLASSES:
+        return False
+    n_outputs, n_classes = outputs.shape[1], tally[N_CLASSES]
+    if features is None:
+        one_line_each = len(lines) == width
+    else:
+        own = np.unique(features[1:])
+        one_line_each = len(features) == len(lines) == 1 + np.count_nonzero((own >= 0) & (own < width))
+    return bool(
+        one_line_each
+        and lines.shape == (tally[USED], WEIGHTS + 4 * n_outputs)
+        and len(outputs) == OUTPUT_FIELDS
+        and len(tally) == CLASSES + 3 * n_classes
+        and n_classes in (0, n_outputs if n_outputs > 1 else 2)
+        and all(array.dtype == np.float64 for array in (lines, outputs, tally))
+    )
 
 
 class Line(NamedTuple):

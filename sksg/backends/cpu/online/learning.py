@@ -71,7 +71,7 @@ def learn(
             tally[at.SQUARED_NORM] += (norm - tally[at.SQUARED_NORM]) * recent
             if not tally[at.SEEDED] or tally[at.ROWS] > 3:
                 ramp = min(1.0, tally[at.ROWS] / WARM_UP) ** 3 if tally[at.SEEDED] else 1.0
-                update(state, size, scores, share * ramp)
+                update(state, size, scores, share * ramp, loss)
             # These come last, so that the step need not wait for them.
             tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent
             tally[at.LOSS] += share * loss

@@ -44,6 +44,8 @@ class Stream:
         self, width: int, features: Array | None, lines: Array, outputs: Array, tally: Array
     ) -> None:
         """Copy a state as `saved` gives it."""
+        if not at.is_consistent(width, features, lines, outputs, tally):
+            raise ValueError("This saved stream is damaged: its arrays disagree.")
         self.width, self.n_outputs, self._calls = width, outputs.shape[1], RowCalls()
         self._state = at.State(EMPTY, np.array(outputs, order="C"), np.array(tally), None, None, EMPTY, EMPTY)
         self._kept: list[Any] = []
@@ -59,12 +61,17 @@ class Stream:
         outputs = np.zeros((at.OUTPUT_FIELDS, n_outputs))
         tally = np.zeros(at.CLASSES + 3 * (0 if settings.labels is None else len(settings.labels)))
         outputs[at.INVERSE], tally[at.USED], tally[at.RATE] = 1, len(lines), settings.rate
+        tally[at.N_CLASSES] = len(tally[at.CLASSES :: 3])
         if seed:
             sow(seed, known, lines[int(not dense) :], outputs, tally)
         stream = cls(width, None if dense else np.append(0, known), lines, outputs, tally)
         stream.configure(settings)
         stream._review()
         return stream
+
+    @property
+    def n_classes(self) -> int:
+        return int(self._state.tally[at.N_CLASSES])
 
     def configure(self, settings: Settings) -> None:
         """Apply the settings to the rows to come."""
@@ -77,7 +84,7 @@ class Stream:
             *(kind, settings.rate, settings.memory, settings.balanced),
         )
         if labels is not None:
-            state.tally[at.N_CLASSES], state.tally[at.CLASSES :: 3] = len(labels), labels
+            state.tally[at.CLASSES :: 3] = labels
             state.tally[at.CLASSES + 1 :: 3] = 1 if settings.class_weights is None else settings.class_weights
         state.outputs[at.GIVEN_PARAMETER] = settings.parameter
         scaler.restate(state)
@@ -126,10 +133,10 @@ class Stream:
 
     def scores(self, X: Any) -> Array | None:
         """Return None if `X` needs the full checks, or is better served by `coefficients`."""
-        (rows, call), state = self._calls.of(X), self._state
-        if (state.slots is None) != (rows.columns is None) or rows.values.size > 4 * self.width:
+        state, dense = self._state, type(X) is np.ndarray
+        if (state.slots is None) != dense or (len(X) > 4 if dense else len(X.data) > 4 * self.width):
             return None
-        out = np.empty((X.shape[0], self.n_outputs))
+        (rows, call), out = self._calls.of(X), np.empty((len(X) if dense else X.shape[0], self.n_outputs))
         return out if call(reading.scores, state, rows, self.width, out) else None
 
     def coefficients(self) -> tuple[Array, Array]:

@@ -26,6 +26,8 @@ from sksg.formulas.leader import averaged, leader_step, sparse_leader_step, stif
 from sksg.problem import Array
 
 _INTERCEPT_RATE = 0.5
+_COMMON_SHARE = 0.1  # Of the rows. A rarer feature's step bears on few other rows.
+_FEATURES_PER_NORM = 9  # A value in standard units is about a third.
 
 
 class Step(NamedTuple):
@@ -40,10 +42,12 @@ class Step(NamedTuple):
     least: float
     """The stiffness of a new weight: as after one ordinary gradient."""
     has_l1: bool
+    length: float
+    """The share of the step that is taken."""
 
 
 @register_jitable
-def update(state: State, size: int, slopes: Array, share: float) -> None:
+def update(state: State, size: int, slopes: Array, share: float, loss: float) -> None:
     tally, n_outputs = state.tally, len(slopes)
     clock, remembered = tally[at.CLOCK], past(tally, tally[at.CLOCK])
     gain, typical = (
@@ -51,9 +55,18 @@ def update(state: State, size: int, slopes: Array, share: float) -> None:
         math.sqrt(tally[at.SQUARED_SLOPE]),
     )
     typical *= 10 if tally[at.SEEDED] else 1  # A given model counts for a hundred rows.
-    step = Step(clock, remembered, 1 / remembered, remembered < clock, gain, gain * typical, tally[at.L1] > 0)
+    step = Step(
+        clock, remembered, 1 / remembered, remembered < clock, gain, gain * typical, tally[at.L1] > 0, 1.0
+    )
     for k in range(n_outputs):
         slopes[k] *= share
+    # The first steps are so long that, on many correlated features, they would overshoot by far. So they
+    # are truncated where a squared error would reach zero, until the rates have fallen enough by themselves.
+    if clock < tally[at.RATE] ** 2 * _FEATURES_PER_NORM * tally[at.SQUARED_NORM]:
+        decrease = 1e-300
+        for k in range(n_outputs):
+            decrease += each_entry(state, size, _predicted_decrease, (state, k, slopes[k], step))
+        step = Step(*step[:-1], min(1.0, 2 * share * loss / decrease))
     if present(state.slots) and n_outputs > 1:
         for p in range(size):
             sum_short(
@@ -70,11 +83,21 @@ def update(state: State, size: int, slopes: Array, share: float) -> None:
     each_entry(state, size, _stamp, (state, clock))
 
     gain = 1 / (_INTERCEPT_RATE * tally[at.RATE])
-    free = Step(clock, remembered, step.inverse_past, step.forgets, gain, gain * typical, False)
+    free = Step(clock, remembered, step.inverse_past, step.forgets, gain, gain * typical, False, 1.0)
     for k in range(n_outputs):
         line = output_line(state, k)
         _step(line, 0, 1, tally[at.BIAS], slopes[k], 0.0, 0.0, free, False)
         write(line, at.LAST, clock)
+
+
+@register_jitable
+def _predicted_decrease(p: int, shared: tuple[State, int, float, Step]) -> float:
+    """Return one weight's gradient times its step, or less for a rare feature."""
+    state, k, slope, step = shared
+    line, g = entry_line(state, p), get(state.scratch, p, 0.0) * slope
+    stiffness = max(read(line, field_of(at.STIFFNESS, k, state.outputs.shape[1])), step.least)
+    common = min(1.0, read(line, at.NONZERO) / (_COMMON_SHARE * state.tally[at.TOTAL_WEIGHT]))
+    return common * g * g / (stiffened(stiffness, g * step.gain, 1.0) + 1e-300)
 
 
 @register_jitable
@@ -110,6 +133,7 @@ def _step(
         stiffened(max(stiffness, step.least), g * step.gain, fade if step.forgets else 1.0),
         read(line, at.RATIO),
     )
+    g *= step.length
     l2, touched = l2 * step.past * ratio * ratio, entry != 0
     if has_l1:
         pull = read(line, field_of(at.PULL, k, n))
