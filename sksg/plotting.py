@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sksg.checks import check_choice
+from sksg.core.checks import check_choice
 
 
 def plot_history(

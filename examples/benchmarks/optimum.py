@@ -23,7 +23,7 @@ from examples.benchmarks.cases import geometric_mean, race, synthetic
 from examples.benchmarks.peers import Task, peers
 from examples.datasets import Unavailable, load
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.jit import Kernel
+from sksg.compiling.jit import Kernel
 
 CAP, SECONDS, LEAST_CAP = 20, 5.0, 2.5  # The cap falls, to the least, where it would exceed these seconds.
 Data = tuple[Any, np.ndarray]

@@ -16,7 +16,7 @@ from scipy.special import expit
 from examples.benchmarks.cases import race
 from examples.datasets import load
 from sksg import SGClassifier
-from sksg.jit import Kernel
+from sksg.compiling.jit import Kernel
 from tests import reference_steps
 
 ALPHA, EPOCHS = 1e-4, 100

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from examples.benchmarks.cases import geometric_mean
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.jit import Kernel
+from sksg.compiling.jit import Kernel
 
 SIZES, EPOCHS = (100, 8_000, 80_000), 3
 # Our loss, the nearest in scikit-learn, and the number of classes.

@@ -5,14 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
-from sksg.backends.cpu import scoring
-from sksg.backends.cpu.device import CPU
+from sksg.backends.base.data import Device
+from sksg.backends.base.problem import Objective
 from sksg.backends.cpu.linear import CpuLinear
 from sksg.backends.cpu.network import CpuNetwork
-from sksg.backends.data import Device
-from sksg.backends.sampled import Objective
-from sksg.problem import Problem
-from sksg.sample import Sample
+from sksg.backends.cpu.passes import scoring
+from sksg.backends.cpu.passes.device import CPU
+from sksg.core.dataset import Sample
+from sksg.core.problem import Problem
 
 
 class Backend(NamedTuple):

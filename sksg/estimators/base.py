@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from sksg.backends.choice import in_memory, is_lazy, on_host
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array
 from sksg.estimators import saving
-from sksg.estimators.call import Call, Given
 from sksg.estimators.concurrency import exclusive
-from sksg.estimators.model import BUILT_ON_DEMAND, BuiltOnDemand, FittedModel
+from sksg.estimators.fit import Call, Given
+from sksg.estimators.predict import BUILT_ON_DEMAND, BuiltOnDemand, FittedModel
 from sksg.estimators.progress import Progress
 from sksg.estimators.streaming import progress_of
-from sksg.problem import Array
-from sksg.sample import Sample
 
 
 class BaseSG(CallbackSupportMixin, FittedModel):

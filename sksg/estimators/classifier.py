@@ -9,15 +9,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from sksg.backends.choice import choose, on_gpu, on_host
-from sksg.backends.cpu import scoring
-from sksg.estimators import docstrings, labels
+from sksg.backends.cpu.passes import scoring
+from sksg.core.dataset import Sample
+from sksg.core.problem import FEW_OUTPUTS, Array
+from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
 from sksg.estimators.forms import LinearForm, NetworkForm
-from sksg.estimators.model import where_the_data_is
+from sksg.estimators.predict import where_the_data_is
 from sksg.estimators.progress import Progress
 from sksg.formulas.losses import MARGIN_LOSSES
-from sksg.problem import FEW_OUTPUTS, Array
-from sksg.sample import Sample
+from sksg.inputs import labels
 
 _ZERO = np.zeros(())  # NumPy takes longer to convert a float than to compare one row with it.
 

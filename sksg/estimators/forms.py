@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
+from sksg.backends.arrays.network.layers import Architecture, Layers
+from sksg.backends.base.problem import Objective
 from sksg.backends.choice import Backend, on_host
-from sksg.backends.network.layers import Architecture, Layers
-from sksg.backends.sampled import Objective
-from sksg.estimators.inputs import as_floats
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array, Problem
+from sksg.core.scaling import Scaler
 from sksg.estimators.progress import Progress
-from sksg.problem import Array, Problem
-from sksg.sample import Sample
-from sksg.scaling import Scaler
+from sksg.inputs.arrays import as_floats
 
 MAX_WEIGHTS = 2**30
 

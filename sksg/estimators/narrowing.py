@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sksg.core.problem import Array
+from sksg.core.scaling import LARGEST, Moments, Scaler
 from sksg.estimators.forms import LinearForm, Model
 from sksg.estimators.progress import Progress, converted
-from sksg.problem import Array
-from sksg.scaling import LARGEST, Moments, Scaler
 
 _LEAST_WIDTH = 4096
 _ENTRIES_PER_COLUMN = 8  # Up to this many, a copy of the indices is no larger than the columns' statistics.

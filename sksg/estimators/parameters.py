@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksg import schedules
-from sksg.checks import check_choice, check_flag, check_number
-from sksg.estimators.inputs import MAX_ROWS
+from sksg.core.checks import check_choice, check_flag, check_number
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES, MULTINOMIAL, Loss
+from sksg.inputs.arrays import MAX_ROWS
 from sksg.schedules import LineSearch, Schedule
 from sksg.solvers import GD, SGD, Newton, Solver, auto, registry
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sksg.problem import Array
-from sksg.scaling import Scaler
+from sksg.core.problem import Array
+from sksg.core.scaling import Scaler
 
 
 @dataclass(frozen=True, kw_only=True)

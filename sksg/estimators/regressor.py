@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from sksg.core.problem import Array
 from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
-from sksg.estimators.inputs import as_floats
-from sksg.estimators.model import where_the_data_is
+from sksg.estimators.predict import where_the_data_is
 from sksg.formulas.losses import LOSSES, MARGIN_LOSSES
-from sksg.problem import Array
+from sksg.inputs.arrays import as_floats
 
 
 @dataclass(eq=False, repr=False)

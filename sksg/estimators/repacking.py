@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from sksg.backends.cpu.compressing import compressed
-from sksg.estimators.inputs import as_matrix
+from sksg.backends.cpu.rows.compressing import compressed
+from sksg.core.dataset import Sample
 from sksg.estimators.narrowing import narrowed
 from sksg.estimators.parameters import resolve
 from sksg.estimators.training import Training
-from sksg.sample import Sample
+from sksg.inputs.arrays import as_matrix
 from sksg.solvers import ScaleFree, registry
 
 

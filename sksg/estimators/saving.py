@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from sksg import schedules
-from sksg.backends.cpu.online.stream import Stream
-from sksg.estimators.live import Live
+from sksg.backends.cpu.stream.learner import Stream
+from sksg.core.sampler import Sampler
+from sksg.core.scaling import Moments, Scaler
 from sksg.estimators.progress import Progress
-from sksg.sampling import Sampler
-from sksg.scaling import Moments, Scaler
+from sksg.estimators.stream import Live
 from sksg.solvers import registry
 
 FORMAT_VERSION = 1

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu.online.seeding import Seed
-from sksg.backends.cpu.online.stream import Settings, Stream
-from sksg.estimators.labels import weights_by_class
-from sksg.estimators.live import Live, has_numeric_labels
+from sksg.backends.cpu.stream.learner import Settings, Stream
+from sksg.backends.cpu.stream.transfer import Seed
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array
+from sksg.core.scaling import LARGEST, Scaler
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
 from sksg.estimators.progress import Progress
-from sksg.problem import Array
-from sksg.sample import Sample
-from sksg.scaling import LARGEST, Scaler
+from sksg.estimators.stream import Live, has_numeric_labels
+from sksg.inputs.labels import weights_by_class
 from sksg.solvers import ScaleFree
 
 

@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from sksg.backends.base.problem import Objective
 from sksg.backends.choice import NUMPY, Backend
-from sksg.backends.cpu.blas import blas_threads, serial_blas
-from sksg.backends.sampled import Objective
-from sksg.driver import Driver, Outcome
+from sksg.backends.cpu.rows.blas import blas_threads, serial_blas
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array, Average, Problem
+from sksg.core.sampler import Sampler
+from sksg.core.scaling import Moments, Scaler, Units
 from sksg.estimators.forms import Form, Model
-from sksg.estimators.inputs import check_finite
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress, converted
-from sksg.problem import Array, Average, Problem
-from sksg.sample import Sample
-from sksg.sampling import Sampler
-from sksg.scaling import Moments, Scaler, Units
+from sksg.fitting.driver import Driver, Outcome
+from sksg.fitting.stopping import Control
+from sksg.inputs.arrays import check_finite
 from sksg.schedules.base import Pace
 from sksg.solvers import Run
 from sksg.solvers.base import NETWORK_TOLERANCE
-from sksg.stopping import Control
 
 _SETTLED = 100  # Rows, after which a stream's statistics are roughly right.
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from sksg.checks import check_flag, check_number
-from sksg.problem import Array, Length
+from sksg.core.checks import check_flag, check_number
+from sksg.core.problem import Array, Length
 from sksg.schedules.base import Feedback
 from sksg.schedules.reactive import Annealed
 from sksg.schedules.searches import LineSearch

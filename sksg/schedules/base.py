@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from sksg.problem import Array, Problem
+from sksg.core.problem import Array, Problem
 
 
 class Feedback(NamedTuple):

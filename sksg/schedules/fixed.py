@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sksg.checks import check_number
-from sksg.problem import Array
+from sksg.core.checks import check_number
+from sksg.core.problem import Array
 from sksg.schedules.base import Feedback, Schedule
 
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sksg.checks import check_number
-from sksg.problem import Array, Problem
+from sksg.core.checks import check_number
+from sksg.core.problem import Array, Problem
 from sksg.schedules.base import Feedback, Schedule
 
 _SPENT = 1e-6  # A level this far below `eta0` no longer moves the model.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from scipy.optimize import brentq
 
-from sksg.checks import check_choice, check_number
-from sksg.problem import Array, Problem
+from sksg.core.checks import check_choice, check_number
+from sksg.core.problem import Array, Problem
 from sksg.schedules.base import Schedule
 
 

@@ -1,6 +1,6 @@
 """The solvers, their registry, and what is needed to write one."""
 
-from sksg.problem import Length, Problem, Update
+from sksg.core.problem import Length, Problem, Update
 from sksg.solvers.adagrad import AdaGrad
 from sksg.solvers.adam import Adam
 from sksg.solvers.aprox import AProx
@@ -8,7 +8,7 @@ from sksg.solvers.base import Epoch, Iteration, Run, Solver
 from sksg.solvers.dynamic import Dynamic
 from sksg.solvers.gd import GD
 from sksg.solvers.iretr import IRETR
-from sksg.solvers.newton import Newton
+from sksg.solvers.newton.solver import Newton
 from sksg.solvers.registry import available, register
 from sksg.solvers.saga import SAGA
 from sksg.solvers.sarah import SARAH

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from numba.extending import register_jitable
 
-from sksg.checks import check_number
+from sksg.core.checks import check_number
+from sksg.core.problem import Problem, Update
 from sksg.formulas.penalties import soft_threshold
-from sksg.problem import Problem, Update
 from sksg.schedules import Annealed, Constant, Schedule
 from sksg.solvers.base import Epoch, Run
 from sksg.solvers.registry import register

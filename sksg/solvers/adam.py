@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from numba.extending import register_jitable
 
-from sksg.checks import check_number
+from sksg.core.checks import check_number
+from sksg.core.problem import Problem, Update
 from sksg.formulas.elementary import like
 from sksg.formulas.penalties import soft_threshold
-from sksg.problem import Problem, Update
 from sksg.solvers.base import Epoch, Run
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, Triple, modest_batch

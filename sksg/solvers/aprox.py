@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from numba.extending import register_jitable
 
-from sksg.checks import check_number
+from sksg.core.checks import check_number
+from sksg.core.problem import Length, Problem
 from sksg.formulas.losses import Loss
-from sksg.problem import Length, Problem
 from sksg.schedules import InvScaling, Schedule
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register

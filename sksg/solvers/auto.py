@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from sksg.core.problem import can_keep_scores
 from sksg.formulas.losses import Loss
-from sksg.problem import can_keep_scores
 from sksg.solvers.adagrad import AdaGrad
 from sksg.solvers.adam import Adam
 from sksg.solvers.base import Solver
-from sksg.solvers.newton import Newton
+from sksg.solvers.newton.solver import Newton
 from sksg.solvers.saga import SAGA
 from sksg.solvers.scale_free import ScaleFree
 from sksg.solvers.sdca import SDCA

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sksg.core.problem import Array, Average, Problem
+from sksg.core.sampler import Sampler
 from sksg.formulas.losses import Loss
-from sksg.problem import Array, Average, Problem
-from sksg.sampling import Sampler
 from sksg.schedules import Adaptive, Annealed, Constant, LineSearch, Schedule
 from sksg.schedules.base import Pace
 

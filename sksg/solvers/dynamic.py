@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sksg.checks import check_choice, check_number
-from sksg.problem import Problem
+from sksg.core.checks import check_choice, check_number
+from sksg.core.problem import Problem
 from sksg.schedules import Armijo, Constant
 from sksg.solvers.base import Epoch, Run, Solver, inverse
 from sksg.solvers.gd import searched_steps

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sksg.problem import Problem
+from sksg.core.problem import Problem
 from sksg.schedules import Armijo, Exact, LineSearch, Schedule
 from sksg.schedules.searches import Point
 from sksg.solvers.base import Epoch, Run, Solver

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sksg.checks import check_number
-from sksg.problem import Array
+from sksg.core.checks import check_number
+from sksg.core.problem import Array
 from sksg.solvers.base import Run
 from sksg.solvers.registry import register
 from sksg.solvers.restoration import Restoration, Step
-from sksg.solvers.trust import Samples, norm
+from sksg.solvers.trust_region import Samples, norm
 
 
 @register("iretr")

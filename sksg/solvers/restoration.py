@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sksg.checks import check_number
-from sksg.problem import Array, Problem
+from sksg.core.checks import check_number
+from sksg.core.problem import Array, Problem
 from sksg.solvers.base import Run
-from sksg.solvers.trust import Samples, Trial, TrustRegion
+from sksg.solvers.trust_region import Samples, Trial, TrustRegion
 
 
 class Step(NamedTuple):

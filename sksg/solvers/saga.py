@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sksg.problem import Problem
+from sksg.core.problem import Problem
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, proximal

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sksg.checks import check_choice, check_flag, check_number
-from sksg.problem import Problem, Recursive
+from sksg.core.checks import check_choice, check_flag, check_number
+from sksg.core.problem import Problem, Recursive
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, proximal

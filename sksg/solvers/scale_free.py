@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sksg.checks import check_number
-from sksg.problem import Problem
+from sksg.core.checks import check_number
+from sksg.core.problem import Problem
 from sksg.solvers.base import Epoch, Run, StepFree
 from sksg.solvers.registry import register
 

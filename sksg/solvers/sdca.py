@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sksg.checks import check_number
+from sksg.core.checks import check_number
+from sksg.core.problem import Problem
 from sksg.formulas.losses import Loss
-from sksg.newton.descent import MAX_MATRIX
-from sksg.problem import Problem
 from sksg.solvers.base import Epoch, Run, StepFree
-from sksg.solvers.newton import newton_epochs
+from sksg.solvers.newton.iteration import MAX_MATRIX
+from sksg.solvers.newton.solver import newton_epochs
 from sksg.solvers.registry import register
 
 _SWEEPS_WITHOUT_L2 = 4

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from numba.extending import register_jitable
 
-from sksg.checks import check_flag, check_number
+from sksg.core.checks import check_flag, check_number
+from sksg.core.problem import Problem, Update
 from sksg.formulas.penalties import cumulative_threshold
-from sksg.problem import Problem, Update
 from sksg.schedules import StochasticArmijo
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from sksg.checks import check_flag, check_number
-from sksg.problem import Array
+from sksg.core.checks import check_flag, check_number
+from sksg.core.problem import Array
 from sksg.solvers.base import Run
 from sksg.solvers.registry import register
 from sksg.solvers.restoration import Restoration, Step
-from sksg.solvers.trust import Samples, Trial, norm, size_for
+from sksg.solvers.trust_region import Samples, Trial, norm, size_for
 
 
 @register("sirtr")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sksg.checks import check_choice, check_number
-from sksg.problem import Anchored, Problem
+from sksg.core.checks import check_choice, check_number
+from sksg.core.problem import Anchored, Problem
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, proximal

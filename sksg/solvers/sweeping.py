@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from sksg.checks import check_flag
+from sksg.core.checks import check_flag
+from sksg.core.problem import Array, Estimate, Length, Memory, Problem, Sweep, Update
+from sksg.core.sampler import Sampler
 from sksg.formulas.penalties import soft_threshold
-from sksg.problem import Array, Estimate, Length, Memory, Problem, Sweep, Update
-from sksg.sampling import Sampler
 from sksg.solvers.base import Epoch, Run, Solver
 
 Triple = tuple[float, float, float]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba.extending import register_jitable
 
-from sksg.checks import check_flag, check_number
-from sksg.problem import Length, Memory, Problem, Sweep
+from sksg.core.checks import check_flag, check_number
+from sksg.core.problem import Length, Memory, Problem, Sweep
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sgd import gradient_update

@@ -17,8 +17,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 from sksg import SGClassifier, SGRegressor
-from sksg.backends.cpu import threads
-from sksg.backends.cpu.online.stream import Stream
+from sksg.backends.cpu.rows import threads
+from sksg.backends.cpu.stream.learner import Stream
 from tests.reference import parameters
 from tests.samples import estimator, make, outputs, short_budget, stream
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.backends.cpu import blas
+from sksg.backends.cpu.rows import blas
 from tests.samples import NAMES, estimator, make, outputs, short_budget
 
 

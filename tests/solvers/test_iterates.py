@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.backends.cpu import threads
-from sksg.sampling import Sampler
+from sksg.backends.cpu.rows import threads
+from sksg.core.sampler import Sampler
 from tests import reference
 from tests.reference import Objective, parameters
 from tests.samples import PENALTIES, TASKS, estimator, make, short_budget

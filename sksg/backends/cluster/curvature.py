@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sksg.backends.cpu.hessian import CpuCurvature
-from sksg.backends.linear import LinearProblem, constant_columns, origin_from
-from sksg.backends.summed import SummedCurvature, Task
-from sksg.curvature import Detail
-from sksg.problem import Array, Problem
-from sksg.scaling import Moments
+from sksg.backends.base.linear import LinearProblem, constant_columns, origin_from
+from sksg.backends.base.summed import SummedCurvature, Task
+from sksg.backends.cpu.passes.hessian import CpuCurvature
+from sksg.core.curvature import Detail
+from sksg.core.problem import Array, Problem
+from sksg.core.scaling import Moments
 
 if TYPE_CHECKING:
     from sksg.backends.cluster.problem import BlockProblem

@@ -12,7 +12,7 @@ import numpy as np
 from dask.task_spec import Task
 from scipy import sparse
 
-from sksg.sample import Sample
+from sksg.core.dataset import Sample
 
 # The tasks of a DataFrame that move rows between partitions. Those of an array keep a fixed order.
 _SHUFFLE = re.compile("(disk|p2p|task|simple)shuffle|hashjoin|broadcastjoin")

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sksg.backends.base.problem import MatrixProblem
+from sksg.backends.base.summed import add_tuples
 from sksg.backends.cluster.blocks import Blocks
 from sksg.backends.cluster.curvature import BlockCurvature
 from sksg.backends.cluster.sweeper import BlockSweeper
-from sksg.backends.sampled import MatrixProblem
-from sksg.backends.summed import add_tuples
-from sksg.curvature import Curvature
-from sksg.problem import Array, Problem, Sweep, Swept, Table
+from sksg.core.curvature import Curvature
+from sksg.core.problem import Array, Problem, Sweep, Swept, Table
 
 
 class Outline(NamedTuple):

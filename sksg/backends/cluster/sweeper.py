@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sksg.backends.sampled import MatrixProblem
-from sksg.problem import Array, Recursive, Sweep, Swept, Table
+from sksg.backends.base.problem import MatrixProblem
+from sksg.core.problem import Array, Recursive, Sweep, Swept, Table
 
 if TYPE_CHECKING:
     from sksg.backends.cluster.problem import BlockProblem

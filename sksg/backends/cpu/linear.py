@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu import passes
-from sksg.backends.cpu.device import CPU
-from sksg.backends.cpu.duals import DualSweeper
-from sksg.backends.cpu.hessian import CpuCurvature
-from sksg.backends.cpu.online.epochs import OnlineSweeper
-from sksg.backends.cpu.reader import CpuReader
-from sksg.backends.cpu.rows import aligned_zeros, as_rows, row_buffer
-from sksg.backends.cpu.stretching import Stretch, stretch_of
-from sksg.backends.cpu.sweeper import sweeper
-from sksg.backends.cpu.threads import Pieces, piece_length, share_out
-from sksg.backends.data import Data
-from sksg.backends.linear import LinearProblem
-from sksg.backends.sampled import Objective
-from sksg.curvature import Curvature
-from sksg.problem import Array, Ascent, Sweep, Swept
-from sksg.sample import Sample
+from sksg.backends.base.data import Data
+from sksg.backends.base.linear import LinearProblem
+from sksg.backends.base.problem import Objective
+from sksg.backends.cpu.dual.ascent import DualSweeper
+from sksg.backends.cpu.passes import kernels
+from sksg.backends.cpu.passes.device import CPU
+from sksg.backends.cpu.passes.hessian import CpuCurvature
+from sksg.backends.cpu.passes.reader import CpuReader
+from sksg.backends.cpu.rows.access import aligned_zeros, as_rows, row_buffer
+from sksg.backends.cpu.rows.threads import Pieces, piece_length, share_out
+from sksg.backends.cpu.rows.unit_weights import Stretch, stretch_of
+from sksg.backends.cpu.stream.epochs import OnlineSweeper
+from sksg.backends.cpu.sweeps.sweeper import sweeper
+from sksg.core.curvature import Curvature
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array, Ascent, Sweep, Swept
 
 _FAR = 100
 _BYTES_AHEAD = 8192  # Enough to cover the wait for memory.
@@ -80,7 +80,7 @@ class CpuLinear(LinearProblem):
         def task(pieces: Pieces) -> None:
             buffer = self._buffer()
             for start, end in pieces:
-                passes.squared_norms(
+                kernels.squared_norms(
                     self.standard.rows, buffer, self._order[start:end], self.data.bias, norms
                 )
 
@@ -92,5 +92,5 @@ class CpuLinear(LinearProblem):
         """Per feature, the inverse of the share of rows that have it, or 0 if none has."""
         counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self.row_size)
         for start in range(0, self.n_rows, length):
-            passes.count_columns(self.standard.rows, buffer, self._order[start : start + length], counts)
+            kernels.count_columns(self.standard.rows, buffer, self._order[start : start + length], counts)
         return np.divide(self.n_rows, counts, out=counts, where=counts > 0)

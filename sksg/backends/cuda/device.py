@@ -6,10 +6,10 @@ from typing import Any
 
 import cupy
 
+from sksg.backends.base.data import Device
 from sksg.backends.cuda.layers import CudaLayers
 from sksg.backends.cuda.losses import CudaLosses
 from sksg.backends.cuda.moments import column_moments
-from sksg.backends.data import Device
 
 CUDA = Device(cupy, cupy.asarray, cupy.asnumpy, CudaLosses, column_moments, CudaLayers)
 

@@ -3,14 +3,14 @@
 import cupy
 import numpy as np
 
-from sksg.backends.cuda import chance
+from sksg.backends.base.leverage import SampledCurvature
+from sksg.backends.base.linear import LinearProblem
+from sksg.backends.cuda import random
 from sksg.backends.cuda.bridge import launch
 from sksg.backends.cuda.reader import CudaReader
 from sksg.backends.cuda.tiles import gather
-from sksg.backends.leverage import SampledCurvature
-from sksg.backends.linear import LinearProblem
-from sksg.problem import Array
-from sksg.scaling import Units
+from sksg.core.problem import Array
+from sksg.core.scaling import Units
 
 _CHUNK = 2**24  # Numbers.
 
@@ -35,7 +35,7 @@ class CudaCurvature(SampledCurvature):
         return total.get()
 
     def _by_chance(self, chances: Array) -> tuple[Array, Array]:
-        return chance.by_chance(chances, self._sampler)
+        return random.by_chance(chances, self._sampler)
 
     def _read_squares(self) -> CudaReader:
         reader = self._reader

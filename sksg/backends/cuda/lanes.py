@@ -4,7 +4,7 @@ from typing import Any
 
 from cupyx import jit
 
-from sksg.problem import Array
+from sksg.core.problem import Array
 
 
 def thread() -> int:

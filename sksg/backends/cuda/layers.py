@@ -8,15 +8,15 @@ import cupy
 import numpy as np
 from cupyx import jit
 
+from sksg.backends.base.data import Data
 from sksg.backends.cuda.bridge import for_each, launch
 from sksg.backends.cuda.lanes import add_up, first_item, item_stride
 from sksg.backends.cuda.losses import loss_and_slopes, or_one, targets_of
 from sksg.backends.cuda.matrix import Dense
 from sksg.backends.cuda.tiles import gather
-from sksg.backends.data import Data
+from sksg.core.problem import Array, Update
+from sksg.core.scaling import Units
 from sksg.formulas.activations import activated, pulled_back
-from sksg.problem import Array, Update
-from sksg.scaling import Units
 
 
 class CudaLayers:

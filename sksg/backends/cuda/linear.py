@@ -6,19 +6,19 @@ from functools import cached_property
 import cupy
 import numpy as np
 
+from sksg.backends.base.data import Shape
+from sksg.backends.base.linear import LinearProblem
+from sksg.backends.base.problem import Objective
 from sksg.backends.cuda.hessian import CudaCurvature
 from sksg.backends.cuda.matrix import Csr
 from sksg.backends.cuda.problem import CudaProblem
 from sksg.backends.cuda.reader import CudaReader
 from sksg.backends.cuda.sweeper import LinearSweeper
-from sksg.backends.data import Shape
-from sksg.backends.linear import LinearProblem
-from sksg.backends.sampled import Objective
-from sksg.curvature import Curvature
+from sksg.core.curvature import Curvature
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array, Sweep, Swept
+from sksg.core.scaling import Units
 from sksg.formulas.losses import LINEAR
-from sksg.problem import Array, Sweep, Swept
-from sksg.sample import Sample
-from sksg.scaling import Units
 
 
 class CudaLinear(CudaProblem, LinearProblem):

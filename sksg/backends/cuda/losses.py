@@ -4,12 +4,12 @@ from typing import Any
 
 import cupy
 
+from sksg.backends.base.data import Data
 from sksg.backends.cuda.bridge import for_each
 from sksg.backends.cuda.lanes import add_up, first_item, item_stride
-from sksg.backends.data import Data
-from sksg.formulas.bends import damped, damped_probabilities, kinked
+from sksg.core.problem import Array
 from sksg.formulas.losses import SOFTMAX, envelope, pointwise, softmax
-from sksg.problem import Array
+from sksg.formulas.second_order import damped, damped_probabilities, kinked
 
 
 def targets_of(data: Data) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from sksg.problem import Array
+from sksg.core.problem import Array
 
 
 class Dense(NamedTuple):

@@ -9,8 +9,8 @@ from cupyx import jit
 from sksg.backends.cuda.bridge import launch
 from sksg.backends.cuda.lanes import thread, threads
 from sksg.backends.cuda.matrix import as_matrix
-from sksg.problem import Array
-from sksg.scaling import Moments
+from sksg.core.problem import Array
+from sksg.core.scaling import Moments
 
 
 def column_moments(X: Any, weights: Array | None, members: Array | None, n_jobs: int | None = 1) -> Moments:

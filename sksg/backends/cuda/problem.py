@@ -3,11 +3,11 @@
 import cupy
 import numpy as np
 
-from sksg.backends.cuda import chance
+from sksg.backends.base.problem import MatrixProblem
+from sksg.backends.cuda import random
 from sksg.backends.cuda.device import CUDA
-from sksg.backends.sampled import MatrixProblem
-from sksg.problem import Array
-from sksg.sampling import Sampler, is_long
+from sksg.core.problem import Array
+from sksg.core.sampler import Sampler, is_long
 
 _ENTRIES_PER_STEP = 2**22  # A guess at what keeps the device busy, until it is measured.
 
@@ -25,4 +25,4 @@ class CudaProblem(MatrixProblem):
             return sampler.laps(rows, count)
         if self._uploaded[0] is not rows:
             self._uploaded = rows, cupy.asarray(self.check_rows(rows))
-        return chance.laps(self._uploaded[1], count, sampler)
+        return random.laps(self._uploaded[1], count, sampler)

@@ -6,17 +6,17 @@ import cupy
 import numpy as np
 from cupyx import jit
 
+from sksg.backends.base.data import Data, Sums
+from sksg.backends.base.units import to_raw, to_standard
 from sksg.backends.cuda.bridge import MAX_BLOCKS, launch
 from sksg.backends.cuda.lanes import add_up, thread, threads
 from sksg.backends.cuda.losses import loss_and_slopes, targets_of
 from sksg.backends.cuda.matrix import Csr, Dense
 from sksg.backends.cuda.tiles import REPLICAS, add_tile, score_tile, tile_size
-from sksg.backends.data import Data, Sums
-from sksg.backends.units import to_raw, to_standard
-from sksg.formulas.bends import centre_moves
+from sksg.core.problem import Array
+from sksg.core.scaling import Units
 from sksg.formulas.losses import LINEAR, SOFTMAX
-from sksg.problem import Array
-from sksg.scaling import Units
+from sksg.formulas.second_order import centre_moves
 
 
 class CudaReader:

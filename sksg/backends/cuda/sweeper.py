@@ -5,14 +5,14 @@ from collections.abc import Callable
 import cupy
 import numpy as np
 
+from sksg.backends.base.problem import MatrixProblem
 from sksg.backends.cuda import sweeps
 from sksg.backends.cuda.bridge import MAX_BLOCKS, for_each, launch
 from sksg.backends.cuda.losses import targets_of
 from sksg.backends.cuda.reader import CudaReader, score_rows
 from sksg.backends.cuda.stepping import PLAIN, RECURSIVE, TABLE, Sweeper
 from sksg.backends.cuda.tiles import tile_size
-from sksg.backends.sampled import MatrixProblem
-from sksg.problem import Array, Sweep, Table
+from sksg.core.problem import Array, Sweep, Table
 
 
 class LinearSweeper(Sweeper):

@@ -18,7 +18,7 @@ from sksg.backends.cuda.lanes import add_up, first_item, item_stride, thread, th
 from sksg.backends.cuda.losses import loss_and_slopes, or_one
 from sksg.backends.cuda.stepping import count_in_average, is_spent, note_length, parameter_step, value_along
 from sksg.backends.cuda.tiles import add_tile, score_tile
-from sksg.problem import Array
+from sksg.core.problem import Array
 
 OUTPUTS, SPARSE, BIAS, N_ROWS, BATCH, TILE = range(6)  # The places in `form`.
 CENTRE, FACTOR, RARITY = range(3)  # The lines of `units`. Rarity is negative unless the update "rests".

@@ -8,7 +8,7 @@ from cupyx import jit
 
 from sksg.backends.cuda.bridge import MAX_BLOCKS
 from sksg.backends.cuda.lanes import first_item, item_stride, thread, threads, warp_sum
-from sksg.problem import Array
+from sksg.core.problem import Array
 
 REPLICAS = 8  # Copies of a dense gradient, so that fewer blocks wait to add to the same numbers.
 

@@ -1,0 +1,1 @@
+"""Array code, which NumPy and CuPy both run."""

@@ -1,0 +1,1 @@
+"""What the backends that hold a matrix have in common."""

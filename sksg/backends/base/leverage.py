@@ -1,0 +1,258 @@
+"""A linear model's Hessian, from the rows that matter to it.
+
+A row is drawn in proportion to its leverage: the sum, over its entries, of their shares in the
+Hessian's diagonal. So the one row with a rare feature, a wild value or a heavy weight is never missed,
+whatever the order of the rows.
+"""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from sksg.backends.base.data import Data, Reader
+from sksg.backends.base.linear import LinearProblem
+from sksg.core.curvature import Curvature, Detail, Diagonal, Site
+from sksg.core.problem import Array
+from sksg.core.sampler import Sampler
+from sksg.formulas.losses import LINEAR, SOFTMAX
+
+_MATRIX_DRAWS = 10  # Rows per unit of leverage, at least. Their matrix is within a factor of about 2.
+_PRODUCT_DRAWS = 100
+
+
+class SampledCurvature(Curvature):
+    """Arrays with an entry per row stay on the problem's device. Matrices read features less `origin`."""
+
+    speed: ClassVar[float] = 1.0
+    """How many times as fast as two ordinary cores the device reads memory."""
+    _pair_cost = np.inf
+    """Seconds per row of an outer product that is summed from its non-zeros."""
+
+    def __init__(self, problem: LinearProblem, origin: Array, constant: Array) -> None:
+        units, data, self._xp = problem.units, problem.data, problem.device.xp
+        self._problem, self._width, self._sparse = problem, len(origin), problem.sparse
+        shift = (origin - units.centre) * units.factor if units else origin
+        super().__init__(data.shape.outputs or 1, shift, data.loss == SOFTMAX, problem.target_size, constant)
+        self._sampler = Sampler(0)
+        self._squares: Array | None = None
+        # A quadratic's exact Hessian ends the fit in one step, which is worth more passes.
+        self._passes = 4 if problem.loss.quadratic and problem.row_size < 64 else 1
+        self.use(None)
+
+    def split(self, vector: Array) -> tuple[Array, Array]:
+        weights, outputs = vector[: -self.n_outputs], self.n_outputs
+        return weights.reshape(-1, outputs).T if self._sparse else weights.reshape(outputs, -1), vector[
+            -outputs:
+        ]
+
+    def use(self, rows: Array | None) -> None:
+        self._order = self._problem.physical(rows)
+        self._reach: Array | None = None
+        self._costs: dict[Detail | None, float] = {}
+
+    def at(self, x: Array) -> Site:
+        problem, scores = self._problem, self._xp.empty(len(self._order) * self.n_outputs)
+        loss, gradient, _ = problem.reader.run(self._data(), x, self._order, scores=scores)
+        problem.evaluations += len(self._order)
+        gradient *= 1 / len(self._order)
+        return Site(x, loss / len(self._order), problem.add_l2(gradient, x), scores)
+
+    def along(self, start: Site, end: Site, t: float) -> tuple[float, float]:
+        loss, rate = self._problem.losses.along(self._data(), self._order, start.scores, end.scores, t)
+        return loss / len(self._order), rate / len(self._order)
+
+    def unsmoothed(self, site: Site) -> tuple[float, float]:
+        loss, gap = self._problem.losses.unsmoothed(self._data(), self._order, site.scores)
+        return loss / len(self._order), gap / len(self._order)
+
+    def measure(self, site: Site, damping: float) -> None:
+        self._damping, self._bends = (
+            damping,
+            self._bends_at(self._order, site.scores, damping, len(self._order)),
+        )
+        self._own = self._own_part(self._bends)
+        self._thinned: tuple[Array, Array] | None = None
+
+    def drift(self, site: Site) -> float:
+        rows, then, n_rows = self._drawn
+        places = slice(None) if len(rows) == len(self._order) else self._xp.searchsorted(self._order, rows)
+        scores = site.scores.reshape(len(self._order), -1)[places].ravel()
+        now = self._own_part(self._bends_at(rows, scores, self._damping, n_rows))
+        # A row that an earlier, smaller sample held stands there for more rows than it is.
+        worst = float(self._xp.fmax(then / now, 1.0).max()) if len(rows) else 1.0
+        return worst * len(self._order) / n_rows
+
+    def cost(self, detail: Detail | None = None) -> float:
+        if detail not in self._costs:
+            self._costs[detail] = self._estimate(detail)
+        return self._costs[detail]
+
+    def _estimate(self, detail: Detail | None) -> float:
+        """The constants are for two ordinary cores. Only the ratios matter."""
+        n, outputs = len(self._order), self.n_outputs
+        per_entry = 0.8 + 0.4 * outputs if self._sparse else 0.14 + 0.03 * outputs
+        one_pass = 30e-6 * self.speed**0.5 + 1e-9 * (
+            n * (self._problem.row_size * per_entry + 4 * outputs) / self.speed
+            + 2 * self.shift.size * outputs
+        )
+        if detail is None:
+            return one_pass
+        if detail is Detail.DIAGONAL:
+            return 2 * one_pass
+        whole = detail is Detail.MATRIX and self.coupled
+        size = (self._width + 1) * (outputs if whole else 1)
+        rows = min(n, self._draws(size) * size)
+        building = rows * (self._blas_cost(size) if whole else min(self._pair_cost, self._blas_cost(size)))
+        factored = (self._width + 1) * (outputs if detail is Detail.MATRIX else 1)
+        factoring = 2e-11 * factored**3 + 3e-9 * factored**2
+        return (
+            (rows < n) * one_pass
+            + (1 if whole else outputs) * building
+            + (self._width + 1) * outputs / factored * factoring
+        )
+
+    def product(self, vector: Array) -> Array:
+        problem, (rows, bends) = self._problem, self._thin()
+        problem.evaluations += len(rows)
+        return problem.add_l2(
+            problem.reader.run(problem.data, vector, rows, bends=bends.ravel()).gradient, vector
+        )
+
+    def diagonal(self) -> Diagonal:
+        squares, weight = self.split(self._survey())
+        firsts = self.split(self._summed(self._problem.reader, self._problem.zeros()))[0]
+        mean = np.divide(firsts, weight[:, None], out=np.zeros_like(firsts), where=weight[:, None] > 0)
+        scatter = np.maximum(squares - weight[:, None] * (mean - self.shift) ** 2, 1e-12 * squares)
+        return Diagonal(mean, scatter, weight)
+
+    def blocks(self) -> Array:
+        size = self._width + 1
+        leverage, blocks = self._leverage(size), np.empty((self.n_outputs, size, size))
+        for k in range(self.n_outputs):
+            places, boost = self._draw(None if leverage is None else leverage[:, k], self._draws(size))
+            blocks[k] = self._block_of(k, places, boost)
+        return blocks
+
+    def matrix(self) -> Array:
+        size, outputs = self._width + 1, self.n_outputs
+        leverage = self._leverage(size * outputs)
+        places, boost = self._draw(
+            None if leverage is None else leverage.sum(axis=1), self._draws(size * outputs)
+        )
+        self._drawn = self._order[places], self._own[places], len(self._order)
+        if outputs == 1:
+            return self._block_of(0, places, boost)
+        matrix = np.zeros((size * outputs, size * outputs))
+        if self.coupled:
+            bends = self._bends[places]
+            scales = bends * self._xp.sqrt(boost / (bends.sum(axis=1) + 1e-300))[:, None]
+            matrix -= self._outer_gram(self._order[places], scales)
+        for k in range(outputs):
+            matrix[k * size : (k + 1) * size, k * size : (k + 1) * size] = self._block_of(k, places, boost)
+        return matrix
+
+    def _data(self) -> Data:
+        data = self._problem.data
+        return data._replace(smoothing=self.smoothing) if self.smoothing else data
+
+    def _bends_at(self, rows: Array, scores: Array, damping: float, n_rows: int) -> Array:
+        return self._problem.losses.bends(self._data(), rows, scores, damping, 1 / n_rows)
+
+    def _own_part(self, bends: Array) -> Array:
+        """Return the diagonal of each row's Hessian in its scores."""
+        if not self.coupled:
+            return bends
+        return bends * self._xp.maximum(
+            1 - bends / (bends @ self._xp.ones((self.n_outputs, 1)) + 1e-300), 1e-15
+        )
+
+    def _block_of(self, k: int, places: Array | slice, boost: Array | float) -> Array:
+        weights = self._own[places, k] * boost
+        block = self._gram(self._order[places], weights)
+        if not isinstance(places, slice):
+            # The leverage comes from the previous diagonal, so a feature can be missed once.
+            assert self._squares is not None
+            squares, weight = self.split(self._squares)
+            diagonal, exact = np.einsum("ii->i", block), np.append(squares[k], weight[k])
+            diagonal[:] = np.where(diagonal < exact / 5, exact, diagonal)
+        return block
+
+    def _draws(self, size: int) -> float:
+        """Return the rows per unit of leverage: the least, or as many as cost `_passes`."""
+        return max(
+            _MATRIX_DRAWS, self._passes * self.cost() / min(self._pair_cost, self._blas_cost(size)) / size
+        )
+
+    def is_exact(self) -> bool:
+        return self._takes_all((self._width + 1) * self.n_outputs)
+
+    def _takes_all(self, size: int) -> bool:
+        return len(self._order) <= 1.5 * self._draws(size) * size and self.cost() * (3 + self._passes) > len(
+            self._order
+        ) * min(self._pair_cost, self._blas_cost(size))
+
+    def _leverage(self, size: int) -> Array | None:
+        """Return each row's leverage per output, or None if drawing rows would save nothing."""
+        if self._takes_all(size):
+            return None
+        self._survey()
+        assert self._reach is not None
+        return self._own * self._reach
+
+    def _draw(self, leverage: Array | None, draws: float) -> tuple[Array | slice, Array | float]:
+        """Return places among the rows, and one over the chance that each had."""
+        if leverage is None:
+            return slice(None), 1.0
+        return self._by_chance(leverage * draws)
+
+    def _thin(self) -> tuple[Array, Array]:
+        """Return the rows for products, and their bends."""
+        if self._thinned is None:
+            leverage = None if self._reach is None else self._xp.einsum("ik,ik->i", self._own, self._reach)
+            places, boost = self._draw(leverage, _PRODUCT_DRAWS)
+            boost = boost if isinstance(boost, float) else boost[:, None]
+            self._thinned = self._order[places], self._bends[places] * boost
+        return self._thinned
+
+    def _survey(self) -> Array:
+        """Return the Hessian's diagonal, and note each row's squared norm over the previous diagonal."""
+        if self._squares is None:
+            self._squares = self._summed(self._square_reader, self._problem.zeros())
+        inverse = self._squares + 1e-200
+        inverse[: -self.n_outputs] += self._problem.l2
+        np.reciprocal(inverse, out=inverse)
+        inverse[-self.n_outputs :] *= self._problem.data.bias
+        self._reach = self._xp.empty(self._own.shape)
+        self._squares = self._summed(self._square_reader, inverse, scores=self._reach.ravel())
+        return self._squares
+
+    def _summed(self, reader: Reader, x: Array, **arrays: Array) -> Array:
+        """Return the sum of the rows, weighted by their curvature."""
+        self._problem.evaluations += len(self._order)
+        data = self._problem.data._replace(loss=LINEAR)
+        return reader.run(data, x, self._order, True, bends=self._own.ravel(), **arrays).gradient
+
+    def _blas_cost(self, size: int) -> float:
+        return (1e-11 * size**2 + 1e-9 * size) / self.speed**1.5
+
+    def _gram(self, order: Array, weights: Array) -> Array:
+        """Sum `weights[r] * a a'` over the rows `a` in `order`, each with the intercept's feature."""
+        return self._outer_gram(order, weights[:, None] ** 0.5)
+
+    @abstractmethod
+    def _outer_gram(self, order: Array, scales: Array) -> Array:
+        """Return the sum of `v v'`, where `v` strings together such a row times each of `scales[r]`."""
+
+    @abstractmethod
+    def _by_chance(self, chances: Array) -> tuple[Array, Array]:
+        """Do `Sampler.by_chance`."""
+
+    @abstractmethod
+    def _read_squares(self) -> Reader:
+        """Return a reader of the squares of the entries, less the origin, in standard units."""
+
+    @cached_property
+    def _square_reader(self) -> Reader:
+        return self._read_squares()

@@ -1,0 +1,159 @@
+"""Dual coordinate ascent for a linear model with a penalty.
+
+Each row holds a tangent of its loss, and the weights minimise the mean of the tangents plus the
+penalty. The intercept has no penalty, so it gets one around its value after the previous sweep.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from sksg.backends.base.data import Data
+from sksg.backends.cpu.dual.primal import Shrinker, Weights, move_weight
+from sksg.backends.cpu.rows.access import Row, load, row_buffer
+from sksg.backends.cpu.rows.intrinsics import get, per_output, prefetch, present, put
+from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead, target
+from sksg.backends.cpu.rows.threads import piece_length
+from sksg.backends.cpu.rows.unit_weights import Stretch, score_row, step_along, stretched
+from sksg.backends.cpu.rows.weights import n_outputs
+from sksg.compiling.jit import Bindings, Kernel
+from sksg.core.problem import Array, Ascent
+from sksg.core.sampler import Sampler
+from sksg.formulas.implicit import implicit, implicit_softmax
+from sksg.formulas.losses import SOFTMAX
+
+if TYPE_CHECKING:
+    from sksg.backends.cpu.linear import CpuLinear
+
+_MAX_REVISITS = 30
+_SWEEPS_PER_BALANCE = 5
+
+
+class Tangents(NamedTuple):
+    slopes: Array
+    """Per row and output, without the row's weight."""
+    facts: Array
+    """Per row: its squared norm, the value of its tangent at score 0, and its gap at the last visit."""
+    bias: float
+    """The square of the intercept's feature. A larger one frees the intercept but slows the rest."""
+    gain: float = 0.0
+    """What turns a slope into a move: one over the rows times the `Shrinker`'s strength."""
+
+
+class DualSweeper:
+    def __init__(self, problem: "CpuLinear", x: Array) -> None:
+        # A threshold is in standard units, so L1 gains nothing from stretching.
+        self._data, self._stretch = (problem.standard, None) if problem.l1 else problem.for_linear_steps
+        data, norms, self._call = self._data, problem.norms, Bindings().call
+        outputs, facts = data.shape.outputs or 1, np.zeros((len(norms), 3))
+        facts[:, 0] = np.maximum(norms - data.bias, 0)
+        self._typical_norm = float(facts[problem.physical(None), 0].mean())
+        bias = data.bias * (self._typical_norm / 20 + 100 * (problem.l2 or problem.l1))
+        self._tangents = Tangents(np.zeros((len(norms), outputs)), facts, bias)
+        strongest = float(problem.row_smoothness().mean()) / problem.n_rows or 1.0
+        self._shrinker = Shrinker(x, problem.n_penalised, problem.l1, problem.l2, strongest)
+        self._problem, self._x, self._length = problem, x, piece_length(problem.row_work)
+        self._buffer, self._scratch = (
+            row_buffer(data.rows, data.shape.features, outputs),
+            np.zeros((3, outputs)),
+        )
+        self._imbalance, self._sampler = np.zeros(outputs), Sampler(0)
+        self._unrest, self._n_sweeps, self._next_balance = np.zeros(len(norms)), 0, _SWEEPS_PER_BALANCE
+        self._balanced_at = x[:-outputs].copy(), self._tangents.slopes.copy()
+
+    def __call__(self, order: Array) -> Ascent:
+        problem, shrinker, n = self._problem, self._shrinker, len(order)
+        order, intercepts = problem.physical(order), self._x[problem.n_penalised :]
+        if self._n_sweeps == self._next_balance:
+            self._balance()
+        self._n_sweeps, self._weights = self._n_sweeps + 1, shrinker.tied()
+        self._tangents = tangents = self._tangents._replace(gain=1 / (shrinker.strength * n))
+        before = intercepts.copy()
+        intercepts -= tangents.bias * tangents.gain * self._imbalance
+
+        # Most of the gap sits in a few rows that resemble each other, so those go first, several times.
+        self._unrest = np.maximum(np.sqrt(np.abs(tangents.facts[:, 2])), self._unrest / 2)
+        hard = order[self._unrest[order] > 3 * self._unrest.sum() / n]
+        revisits = min(_MAX_REVISITS, n // len(hard)) if len(hard) else 0
+        with stretched(self._x, self._stretch):
+            for _ in range(revisits):
+                self._visit(self._sampler.shuffled(hard))
+            loss, gap, floor = self._visit(order)
+        problem.evaluations += n + revisits * len(hard)
+
+        # The bound holds at the best intercept, which is taken to be this near.
+        leeway = np.maximum(10 * np.abs(intercepts - before), problem.target_size)
+        level = float(floor + self._imbalance @ intercepts - np.abs(self._imbalance) @ leeway) / n
+        bound, weights_gap = shrinker.bound_and_gap(level)
+        return Ascent(loss / n, gap / n + weights_gap, bound)
+
+    def _balance(self) -> None:
+        # Weights and slopes circle each other, and a fixed interval could drive that like a swing.
+        self._next_balance += max(_SWEEPS_PER_BALANCE, self._n_sweeps // 4)
+        now = self._x[: self._problem.n_penalised].copy(), self._tangents.slopes.copy()
+        weights, slopes = (float(np.linalg.norm(a - b)) for a, b in zip(now, self._balanced_at, strict=True))
+        self._balanced_at = now
+        if weights:
+            self._shrinker.balance(self._typical_norm**0.5 * slopes / (self._problem.n_rows * weights))
+
+    def _visit(self, order: Array) -> list[float]:
+        sums = np.zeros(3)
+        for start in range(0, len(order), self._length):
+            state = self._tangents, self._weights, self._scratch, self._imbalance
+            sums += self._call(
+                _ascend, self._data, self._stretch, self._buffer, order[start : start + self._length], *state
+            )
+        return sums.tolist()
+
+
+@Kernel
+def _ascend(
+    data: Data,
+    stretch: Stretch | None,
+    buffer: Row | None,
+    order: Array,
+    tangents: Tangents,
+    weights: Weights,
+    scratch: Array,
+    imbalance: Array,
+) -> tuple[float, float, float]:
+    x, outputs, loss, gap, floor = weights.x, n_outputs(data.shape), 0.0, 0.0, 0.0
+    z, moves = per_output(scratch[0], data.shape.outputs), per_output(scratch[1], data.shape.outputs)
+    for s in range(len(order)):
+        coming, i = prefetch_ahead(data, order, s), get(order, s, 0)
+        prefetch(tangents.slopes, coming * outputs)
+        prefetch(tangents.facts, coming * 3)
+        row, weight, slopes = load(data.rows, i, buffer), or_one(data.weights, i), tangents.slopes[i]
+        score_row(stretch, row, data.shape, x, 1.0, z)
+        reach = weight * tangents.gain * (tangents.facts[i, 0] + tangents.bias) + 1e-100
+        under = tangents.facts[i, 1]
+        for k in range(outputs):
+            moves[k], under = z[k], under + slopes[k] * z[k]
+            z[k] += reach * slopes[k]
+        value = loss_and_slopes(data, i, moves)
+        tangents.facts[i, 2] = value - weight * under
+        loss, gap, level = loss + value, gap + tangents.facts[i, 2], 0.0
+
+        if present(data.shape.outputs) and data.loss == SOFTMAX:
+            label = int(get(data.targets, i, 0.0))
+            for k in range(outputs):
+                # Newton's method starts between the old probabilities and those that the scores give.
+                blend = (reach * slopes[k] + moves[k] / weight) / (reach + 1)
+                moves[k] = max(blend + (k == label), 1e-200)
+            level = implicit_softmax(z, label, reach, moves)
+            moves[label] -= 1
+        else:
+            for k in range(outputs):
+                y, parameter = target(data, i, k), data.loss_parameters[k]
+                moves[k], part = implicit(data.loss, z[k], y, parameter, reach, slopes[k])
+                level += part
+        tangents.facts[i, 1], floor, moved = level, floor + weight * level, False
+        for k in range(outputs):
+            change = weight * (moves[k] - slopes[k])
+            slopes[k], moves[k], moved = moves[k], -tangents.gain * change, moved or change != 0
+            imbalance[k] += data.bias * change
+            at = first_intercept(data.shape) + k
+            put(x, at, get(x, at, 0.0) + tangents.bias * moves[k])
+        if moved:
+            step_along(stretch, row, data.shape, moves, move_weight, weights)
+    return loss, gap, floor

@@ -1,0 +1,97 @@
+"""The weights that follow from the rows' tangents, in dual coordinate ascent.
+
+They minimise `l1 |w|_1 + l2 |w|^2 / 2 - pull . w`, where `pull` is minus the tangents' mean gradient.
+Where `l2` is too weak to make that a short step, a spring ties them to their last value (Rockafellar's
+proximal point method, 1976). Its strength balances how far weights and slopes move (Applegate and
+others, 2021).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from sksg.backends.cpu.rows.intrinsics import get, present, put
+from sksg.compiling.jit import Kernel
+from sksg.core.problem import Array
+from sksg.formulas.penalties import soft_threshold
+
+_LAG = 20  # Under L1 alone, the most by which the proven gap may exceed the estimated one.
+
+
+class Weights(NamedTuple):
+    x: Array
+    unshrunk: Array | None
+    """Under L1, the weights before their soft-threshold."""
+    threshold: float
+
+
+@register_jitable
+def move_weight(j: int, feature: int, amount: float, weights: Weights) -> float:
+    x, unshrunk, threshold = weights
+    moved = get(unshrunk, j, get(x, j, 0.0)) + amount
+    put(unshrunk, j, moved)
+    put(x, j, soft_threshold(moved, threshold) if present(unshrunk) else moved)
+    return 0.0
+
+
+class Shrinker:
+    """Keeps the first `size` entries of `x`. `strength` is L2's and the spring's, up to `strongest`."""
+
+    def __init__(self, x: Array, size: int, l1: float, l2: float, strongest: float) -> None:
+        self._x, self._l1, self.l2, self._strongest = x, l1, l2, strongest
+        self._unshrunk = np.zeros(size) if l1 else None
+        self._spring_pull = np.zeros(size)
+        self.strength = self._wanted = l2 or min(strongest / 10, 10 * l1)
+
+    def tied(self) -> Weights:
+        """Move the spring to the weights, and return what a sweep changes."""
+        before, self.strength = self.strength, self._wanted
+        weights = Weights(self._x, self._unshrunk, self._l1 / self.strength)
+        if max(before, self.strength) > self.l2:
+            _tie(weights, self._spring_pull, before, self.strength, self.strength - self.l2)
+        return weights
+
+    def balance(self, strength: float) -> None:
+        """Go halfway to this strength at the next sweep."""
+        self._wanted = max(self.l2, min(self._strongest, (self.strength * strength) ** 0.5))
+
+    def bound_and_gap(self, level: float) -> tuple[float, float]:
+        """Return the least of penalty plus tangents, which are `level` at zero, and the weights' excess."""
+        l1, l2, w = self._l1, self.l2, self._x[: len(self._spring_pull)]
+        if not l1 and self.strength == l2:
+            return level - l2 / 2 * float(w @ w), 0.0
+        unshrunk = w if self._unshrunk is None else self._unshrunk
+        here, squares, weighted, worst = _violations(w, unshrunk, self._spring_pull, self.strength, l1, l2)
+        # Flatter tangents are lower bounds too, and a common factor brings every pull within `l1`.
+        depth = abs(level) * worst / (l1 + worst or 1.0)
+        # Without L2 that bound lags far behind, so the optimum's weights are taken to be at most twice these.
+        depth = min(depth, squares / (2 * l2)) if l2 else max(2 * weighted, (here + depth) / _LAG - here)
+        return level - depth, max(here + depth, 0.0)
+
+
+@Kernel
+def _tie(weights: Weights, spring_pull: Array, before: float, strength: float, spring: float) -> None:
+    for j in range(len(spring_pull)):
+        w = weights.x[j]
+        held = get(weights.unshrunk, j, w)
+        pull, spring_pull[j] = before * held - spring_pull[j], spring * w
+        move_weight(j, 0, (pull + spring * w) * (1 / strength) - held, weights)
+
+
+@Kernel
+def _violations(
+    w: Array, unshrunk: Array, spring_pull: Array, strength: float, l1: float, l2: float
+) -> tuple[float, float, float, float]:
+    """Return the minimised function at `w`. Of the pulls beyond `l1`: squares, sum times `|w|`, largest."""
+    here, squares, weighted, worst = 0.0, 0.0, 0.0, 0.0
+    for j in range(len(w)):
+        pull = strength * unshrunk[j] - spring_pull[j]
+        beyond = max(abs(pull) - l1, 0.0)
+        here += l1 * abs(w[j]) + (l2 / 2 * w[j] - pull) * w[j]
+        squares, weighted, worst = (
+            squares + beyond * beyond,
+            weighted + beyond * abs(w[j]),
+            max(worst, beyond),
+        )
+    return here, squares, weighted, worst

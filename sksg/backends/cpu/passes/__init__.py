@@ -1,0 +1,1 @@
+"""Passes over many rows that leave the model as it is."""

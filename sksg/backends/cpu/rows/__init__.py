@@ -1,0 +1,1 @@
+"""What all CPU kernels build on: one row of any matrix, its score and its loss; threads."""

@@ -1,0 +1,87 @@
+"""Linear steps on sparse rows, with the weights stretched to the units of the data.
+
+Reading an entry in standard units takes two look-ups besides its weight, and a step reads it twice. With
+stretched weights a score takes none and a step one, which halves the time on text.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload, register_jitable
+
+from sksg.backends.base.data import Shape
+from sksg.backends.cpu.rows.access import Row
+from sksg.backends.cpu.rows.intrinsics import get
+from sksg.backends.cpu.rows.model import score
+from sksg.backends.cpu.rows.weights import for_each_weight, n_outputs
+from sksg.core.problem import Array
+from sksg.core.scaling import Units
+
+
+class Stretch(NamedTuple):
+    factor: Array
+    squares: Array
+    centred: Array
+    """The features that have a centre."""
+    centres: Array
+
+
+def stretch_of(units: Units) -> Stretch:
+    centred = np.flatnonzero(units.centre != 0)
+    return Stretch(np.array(units.factor), units.factor**2, centred, units.centre[centred])
+
+
+@contextmanager
+def stretched(x: Array, stretch: Stretch | None) -> Iterator[None]:
+    """Hold the weights in `x` stretched for a while."""
+    if stretch:
+        weights = x.reshape(len(stretch.factor) + 1, -1)[:-1]
+        weights *= stretch.factor[:, None]
+    yield
+    if stretch:
+        weights /= stretch.factor[:, None]
+
+
+# Without a stretch, these two take rows in standard units; with one, raw rows.
+
+
+@register_jitable
+def score_row(stretch: Any, row: Row, shape: Shape, x: Array, scale: float, out: Array) -> None:
+    score(row, shape, x, scale, out)
+    if stretch is not None:
+        for k in range(n_outputs(shape)):
+            shift = 0.0
+            for q in range(len(stretch.centred)):
+                shift += get(stretch.centres, q, 0.0) * get(x, _place(stretch, shape, q, k), 0.0)
+            out[k] -= scale * shift
+
+
+@register_jitable
+def step_along(stretch: Any, row: Row, shape: Shape, sizes: Array, action: Any, context: Any) -> None:
+    """Call `action` as `for_each_weight` does, with the moves of a step along the row."""
+    for_each_weight(_direction(stretch, row), shape, sizes, action, context)
+    if stretch is not None:
+        for q in range(len(stretch.centred)):
+            j = get(stretch.centred, q, 0)
+            amount = -get(stretch.centres, q, 0.0) * get(stretch.squares, j, 0.0)
+            for k in range(n_outputs(shape)):
+                action(_place(stretch, shape, q, k), j, amount * sizes[k], context)
+
+
+@register_jitable
+def _place(stretch: Stretch, shape: Shape, q: int, k: int) -> int:
+    return get(stretch.centred, q, 0) * n_outputs(shape) + k
+
+
+def _direction(stretch: Stretch | None, row: Row) -> Row:
+    raise TypeError("Only a kernel can call this.")
+
+
+@overload(_direction, strict=False)
+def _choose_direction(stretch: Any, row: Any) -> Any:
+    if stretch == types.none:
+        return lambda stretch, row: row
+    return lambda stretch, row: Row(row.values, row.columns, row.start, row.size, None, stretch.squares, None)

@@ -1,0 +1,1 @@
+"""Many small steps in one compiled call."""

@@ -1,0 +1,218 @@
+"""The kernels that take many small steps in one call: one for single rows, one for mini-batches."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from numba import uint64
+from numba.extending import register_jitable
+
+from sksg.backends.base.data import Data
+from sksg.backends.cpu.rows.access import Row, column, load
+from sksg.backends.cpu.rows.intrinsics import get, per_output, present, put
+from sksg.backends.cpu.rows.model import add_to_intercepts, first_intercept, or_one
+from sksg.backends.cpu.rows.weights import add_row, for_each_weight, n_outputs
+from sksg.backends.cpu.sweeps.lengths import choose_length, note_step
+from sksg.backends.cpu.sweeps.stepping import (
+    Clock,
+    Rule,
+    State,
+    Step,
+    close_step,
+    look_ahead,
+    open_step,
+    settle,
+    step_intercepts,
+    step_weight,
+    visit,
+)
+from sksg.compiling.jit import Kernel
+from sksg.core.problem import Array
+
+
+class Route(NamedTuple):
+    """The steps of a sweep."""
+
+    order: Array
+    batch_size: int
+    boosts: Array
+    """One per row, or empty."""
+    sizes: Array
+    """One per step, or one for all."""
+
+
+class Scratch(NamedTuple):
+    row: Row | None
+    slopes: Array
+    other: Array
+
+
+class Batch(NamedTuple):
+    """Where a mini-batch is summed. `gradient` and `shares` are zero between steps."""
+
+    gradient: Array
+    fresh: Array | None
+    """The slopes that go into the table once the step is taken."""
+    touched: Array | None
+    """The batch's features. None where every step updates every weight."""
+    shares: Array | None
+
+
+# The steps taken so far, the sum of their rows' losses, whether the sweep is over, and the clock.
+Progress = tuple[int, float, bool, tuple[Any, ...]]
+
+
+@register_jitable
+def _size(route: Route, s: int) -> float:
+    return route.sizes[uint64(s if len(route.sizes) > 1 else 0)]
+
+
+@register_jitable
+def _step_entry(j: int, feature: int, gradient: float, step: Step) -> float:
+    state = step.state
+    share = step.boost * get(state.rarity, feature, 0.0) if present(state.rarity) else 1.0
+    moved = step_weight(j, step.boost * gradient, share, step)
+    if present(state.table):
+        put(state.mean, j, get(state.mean, j, 0.0) + gradient * (1 / step.rule.n_rows))
+    return moved
+
+
+@register_jitable
+def _step_row(data: Data, row: Row, i: int, slopes: Array, fresh: Array, step: Step) -> float:
+    state, outputs = step.state, n_outputs(data.shape)
+    moved = for_each_weight(row, data.shape, slopes, _step_entry, step)
+    for k in range(outputs):
+        put(state.table, i * outputs + k, fresh[k])
+        fresh[k] = data.bias * slopes[k]
+        slopes[k] = step.boost * fresh[k]
+    moved += step_intercepts(data, slopes, 0, step)
+    if present(state.table):
+        for k in range(outputs):
+            j = first_intercept(data.shape) + k
+            put(state.mean, j, get(state.mean, j, 0.0) + fresh[k] * (1 / step.rule.n_rows))
+    return moved
+
+
+@cache
+def row_sweep(formula: Callable[..., Any]) -> Kernel:
+    """Return the kernel that takes steps `start` to `end` of a route, one row each."""
+
+    def sweep_rows(
+        data: Data, state: State, rule: Rule, route: Route, scratch: Scratch, now: Any, start: int, end: int
+    ) -> Progress:
+        slopes, other = (
+            per_output(scratch.slopes, data.shape.outputs),
+            per_output(scratch.other, data.shape.outputs),
+        )
+        clock, loss, spent, s = Clock(*now), 0.0, False, start
+        while s < end and not spent:
+            look_ahead(data, state, route.boosts, route.order, s)
+            i = int(route.order[uint64(s)])
+            row = load(data.rows, i, scratch.row)
+            loss += visit(data, state, row, i, clock.scale, slopes, other) * or_one(route.boosts, i)
+            size = _size(route, s)
+            clock = open_step(data, state, rule, clock, size)
+            step = Step(formula, state, rule, clock, size, or_one(route.boosts, i))
+            moved = _step_row(data, row, i, slopes, other, step)
+            clock, spent = close_step(rule, clock, size, moved)
+            s += 1
+        over = spent or s == len(route.order)
+        if over:
+            settle(data, Step(formula, state, rule, clock, _size(route, s - 1), 1.0), s)
+        return s, loss, over, clock[:]
+
+    return Kernel(sweep_rows, formula)
+
+
+@register_jitable
+def _note_features(row: Row, share: float, touched: Any, shares: Any, count: int) -> int:
+    """Add the row's features to the `count` that the batch has touched, and return the new count."""
+    if touched is not None:
+        for p in range(row.size):
+            feature = uint64(column(row, p))
+            touched[uint64(count)] = feature
+            count += shares[feature] == 0
+            shares[feature] += share
+    return count
+
+
+@register_jitable
+def _step_batch(data: Data, batch: Batch, n_touched: int, step: Step) -> float:
+    gradient, outputs, rarity = batch.gradient, n_outputs(data.shape), step.state.rarity
+    moved = step_intercepts(data, gradient, first_intercept(data.shape), step)
+    for j in range(first_intercept(data.shape), len(gradient)):
+        gradient[uint64(j)] = 0.0
+    if present(batch.touched):
+        for q in range(n_touched):
+            feature = get(batch.touched, q, 0)
+            share = get(batch.shares, feature, 0.0) * get(rarity, feature, 0.0) if present(rarity) else 1.0
+            put(batch.shares, feature, 0.0)
+            for k in range(outputs):
+                j = feature * outputs + k
+                moved += step_weight(j, get(gradient, j, 0.0), share, step)
+                put(gradient, j, 0.0)
+    else:
+        for j in range(first_intercept(data.shape)):
+            moved += step_weight(j, gradient[j], 1.0, step)
+            gradient[j] = 0.0
+    return moved
+
+
+@register_jitable
+def _enter_in_table(
+    table: Any, mean: Any, data: Data, rule: Rule, rows: Array, fresh: Any, scratch: Scratch
+) -> None:
+    """Row by row, so that a row drawn twice changes the mean once."""
+    if table is not None:
+        outputs, change = n_outputs(data.shape), scratch.slopes
+        for r in range(len(rows)):
+            i = int(rows[r])
+            for k in range(outputs):
+                slope = get(fresh, r * outputs + k, 0.0)
+                change[k] = (slope - get(table, i * outputs + k, 0.0)) / rule.n_rows
+                put(table, i * outputs + k, slope)
+            add_row(load(data.rows, i, scratch.row), data.shape, change, mean)
+            add_to_intercepts(data, change, mean)
+
+
+@cache
+def batch_sweep(formula: Callable[..., Any], length: Callable[..., Any] | None) -> Kernel:
+    """Return the kernel that takes steps `start` to `end` of a route, one mini-batch each."""
+
+    def sweep_batches(
+        data: Data, state: State, rule: Rule, route: Route, space: Any, now: Any, start: int, end: int
+    ) -> Progress:
+        scratch, batch, gauge = space
+        slopes, outputs = scratch.slopes, n_outputs(data.shape)
+        clock, loss, spent, s = Clock(*now), 0.0, False, start
+        while s < end and not spent:
+            first = s * route.batch_size
+            rows = route.order[first : first + route.batch_size]
+            n_touched, batch_loss = 0, 0.0
+            for r in range(len(rows)):
+                look_ahead(data, state, route.boosts, route.order, first + r)
+                i = int(rows[r])
+                row = load(data.rows, i, scratch.row)
+                share = or_one(route.boosts, i) / len(rows)
+                batch_loss += share * visit(data, state, row, i, clock.scale, slopes, scratch.other)
+                for k in range(outputs):
+                    put(batch.fresh, r * outputs + k, scratch.other[k])
+                    slopes[k] *= share
+                add_row(row, data.shape, slopes, batch.gradient)
+                add_to_intercepts(data, slopes, batch.gradient)
+                n_touched = _note_features(row, share, batch.touched, batch.shares, n_touched)
+            loss += batch_loss * len(rows)
+            context = data, state.x, clock.scale, rule.l2, rows, route.boosts, scratch, batch, n_touched
+            size = choose_length(gauge, length, _size(route, s), batch_loss, context)
+            clock = open_step(data, state, rule, clock, size)
+            moved = _step_batch(data, batch, n_touched, Step(formula, state, rule, clock, size, 1.0))
+            note_step(gauge, size, clock.scale, context)
+            _enter_in_table(state.table, state.mean, data, rule, rows, batch.fresh, scratch)
+            clock, spent = close_step(rule, clock, size, moved)
+            s += 1
+        over = spent or s * route.batch_size >= len(route.order)
+        if over:
+            settle(data, Step(formula, state, rule, clock, _size(route, s - 1), 1.0), s)
+        return s, loss, over, clock[:]
+
+    return Kernel(sweep_batches, formula, *([length] if length else []))

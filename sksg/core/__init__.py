@@ -1,0 +1,1 @@
+"""What solvers and backends share: the problem, its penalty and its data."""

@@ -1,0 +1,240 @@
+"""The course of one call to `fit` or `partial_fit`. Its changes go to a draft, and count only on success."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from sksg.backends.arrays.network.layers import Architecture
+from sksg.backends.choice import NUMPY, choose, in_memory, is_lazy, on_host
+from sksg.core.dataset import Sample
+from sksg.core.problem import Array
+from sksg.core.sampler import Sampler
+from sksg.estimators.callbacks import Watch
+from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model, snapshot
+from sksg.estimators.narrowing import NarrowForm
+from sksg.estimators.parameters import Method, check_each, resolve
+from sksg.estimators.predict import BUILT_ON_DEMAND
+from sksg.estimators.repacking import repacked
+from sksg.estimators.stream import Live
+from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
+from sksg.estimators.training import Trained, Training, first_seed
+from sksg.fitting.history import continued, show
+from sksg.formulas.activations import ACTIVATIONS
+from sksg.formulas.losses import LOSSES
+from sksg.inputs import labels
+from sksg.inputs.arrays import as_features, as_sample, check_finite
+from sksg.solvers import ScaleFree
+
+if TYPE_CHECKING:
+    from sksg.estimators.base import BaseSG
+
+
+class Given(NamedTuple):
+    """Data as the user gave it."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+class Call:
+    def __init__(self, estimator: "BaseSG", given: Given, streaming: bool) -> None:
+        check_each(estimator, estimator._losses)
+        if given.y is None:
+            raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+        self._estimator, self._given, self._streaming = estimator, given, streaming
+        self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
+        self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
+        self._elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
+        self._scans_late = not (streaming or self._elsewhere)
+        # Without callbacks, their tasks would take longer than a small epoch.
+        self._watch = (
+            Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
+        )
+        self._draft: Any = estimator._draft()
+
+    def run(
+        self, classes: Any = None, initial: Model = (None, None), validation: Given | None = None
+    ) -> None:
+        draft, streaming, resuming = self._draft, self._streaming, self._resuming
+        if streaming and resuming and LOSSES[draft._loss].log_link != LOSSES[draft.loss].log_link:
+            raise ValueError(
+                f"A model of loss={draft._loss!r} cannot go on with loss={draft.loss!r}, whose scores mean "
+                "something else. Call fit, or start from a clone."
+            )
+        with self._backend.working_on(self._given.X):
+            known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
+            learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
+            checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
+            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._scans_late, **checks)
+            if not (streaming or resuming or is_regressor(draft)):
+                labels.refuse_identifiers(len(draft.classes_), sample.X.shape[0])
+            method = resolve(draft, streaming, sample.X, n_outputs, self._elsewhere)
+            form = self._form(method, sample.X, n_outputs)
+            if streaming and isinstance(method.solver, ScaleFree):
+                with self._estimator._locks.table:
+                    self._learn_live(method, form, sample)
+            else:
+                self._train(method, form, sample, initial, validation)
+
+    def _train(
+        self, method: Method, form: Form, sample: Any, initial: Model, validation: Given | None
+    ) -> None:
+        draft, streaming = self._draft, self._streaming
+        draft._settle()
+        earlier = draft._progress if self._resuming else None
+        totals = draft._class_totals(sample, earlier if streaming else None)
+        sample, held_out = self._weighted(sample, totals), None
+        if validation:
+            encode = partial(draft._encode, name="y_val", n_outputs=form.n_outputs)
+            held_out = self._sample(validation, "_val", lambda y: (encode(y), form.n_outputs))[0]
+            self._has_weight((held_out := self._weighted(held_out, totals)).weight, "sample_weight_val")
+        if not self._has_weight(sample.weight, "sample_weight"):
+            return
+        seed = earlier.seed if earlier else first_seed(draft.random_state)
+        if draft.early_stopping and not (streaming or held_out):
+            sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
+
+        training = Training(
+            parameters=draft,
+            backend=self._backend,
+            method=method,
+            form=form,
+            regression=is_regressor(draft),
+            streaming=streaming,
+            earlier=earlier,
+            start=self._start(form, initial),
+            earlier_objective=draft.history_["objective"][-1:].sum() if earlier else np.inf,
+            seed=seed,
+            n_jobs=1 if self._lazy else draft.n_jobs,
+        )
+        if not self._elsewhere:
+            training, sample, held_out = repacked(training, sample, held_out)
+        # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
+        if self._scans_late and (not draft.standardize or sample.members is not None):
+            check_finite(sample.X, "X", draft.n_jobs)
+        trained = training.run(sample, held_out, partial(self._watch.epoch, draft) if self._watch else None)
+        self._commit(training, trained, totals, sample.n_rows)
+
+    def _commit(self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
+        draft, streaming, (progress, outcome, eta0) = self._draft, self._streaming, trained
+        form, method, earlier = training.form, training.method, training.earlier
+        draft._hold(model := form.to_user(progress.scaler, progress.model))
+        progress = form.widen(progress) if isinstance(form, NarrowForm) else progress
+        mark = snapshot(model) if streaming else None
+        draft._progress = replace(progress, class_totals=class_totals, snapshot=mark)
+        draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
+        draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
+        draft.optimality_ = outcome.optimality
+        draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * n_rows
+        draft.history_ = (
+            continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
+        )
+        if self._watch:
+            self._watch.end(draft)
+        self._estimator._publish(draft.__dict__)
+
+    def _learn_live(self, method: Method, form: Form, sample: Sample) -> None:
+        """Give a `scale_free` stream a chunk that needed the full checks."""
+        draft = self._draft
+        settings = settings_of(draft, method)
+        chunk = chunk_of(sample, settings)
+        if not self._has_weight(sample.reweighted(settings.class_weights).weight, "sample_weight"):
+            return
+        live = draft._live if self._resuming else None
+        if live and live.key == key_of(draft) and not draft._was_assigned():
+            live.stream.configure(settings)
+        else:
+            draft._settle()
+            earlier = draft._progress if self._resuming else None
+            stream = new_stream(sample.X, form.n_outputs, settings, self._start(form, always=True), earlier)
+            random = (earlier.seed, earlier.draws) if earlier else (first_seed(draft.random_state), 0)
+            past = (draft.t_, draft.history_) if earlier else (1.0, None)
+            live = Live(stream, Sampler(*random), key_of(draft), *past)
+        attributes = {name: value for name, value in vars(draft).items() if name not in BUILT_ON_DEMAND}
+        attributes |= {
+            "_live": live,
+            "_progress": None,
+            "_trained_loss": draft.loss,
+            "solver_": method.solver,
+        }
+        attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
+        live.learn(*chunk, draft.shuffle)
+        self._estimator._publish(attributes)
+        live.trust(attributes)
+        if draft.verbose:
+            loss, calls, seconds = live.log[-1]
+            show(calls, {"objective": loss, "seconds": seconds, "rows": live.t - 1})
+
+    def _sample(
+        self, given: Given, suffix: str, learn: Callable[[Any], tuple[Array, int]], **checks: Any
+    ) -> tuple[Any, int]:
+        """Return a checked sample, and the number of outputs, which `learn` tells."""
+        X, backend = given.X, self._backend
+        if is_lazy(X):
+            if backend is not NUMPY:
+                raise ValueError("backend='cupy' cannot take Dask input. Set backend='numpy'.")
+            from sksg.inputs.blocks import lazy_sample
+
+            return lazy_sample(self._draft, given, suffix, checks.get("reset", False), lambda y: learn(y)[1])
+        X, y, weights = in_memory(X=X, y=given.y, sample_weight=given.weights)
+        matrix = as_features(self._draft, on_host(X) if backend is NUMPY else X, f"X{suffix}", **checks)
+        targets, n_outputs = learn(y)
+        return as_sample(backend.adopt(matrix), targets, weights, suffix), n_outputs
+
+    def _weighted(self, sample: Any, class_totals: Array | None) -> Any:
+        by_class = self._draft._class_weights(class_totals)
+        return sample if by_class is None else sample.changed(partial(Sample.reweighted, by_class=by_class))
+
+    def _has_weight(self, weight: float, name: str) -> bool:
+        """Only a stream that is under way may be given none."""
+        if not (0 < weight < np.inf or (weight == 0 and self._streaming and self._resuming)):
+            raise ValueError(f"{name}, times any class weights, must have a non-zero, finite sum.")
+        return weight > 0
+
+    def _form(self, method: Method, matrix: Any, n_outputs: int) -> Form:
+        draft = self._draft
+        held = tuple(map(np.size, draft.intercepts_[:-1])) if self._resuming and draft._is_network else ()
+        if self._resuming and (held != method.hidden or self._estimator._activation != draft.activation):
+            raise ValueError(
+                "hidden_layer_sizes or activation has changed, so the model cannot go on. Call fit without "
+                "warm_start, or start from a clone."
+            )
+        if not method.hidden:
+            return LinearForm(n_outputs, matrix.shape[1])
+        # Narrow integers are held as float32, yet must give what float64 gives.
+        single = (
+            matrix.dtype == np.float32 and getattr(getattr(self._given.X, "dtype", None), "kind", "f") == "f"
+        )
+        shape = Architecture((matrix.shape[1], *method.hidden, n_outputs), ACTIVATIONS[draft.activation])
+        return NetworkForm(shape, np.float32 if single else np.float64)
+
+    def _start(self, form: Form, initial: Model = (None, None), always: bool = False) -> Model | None:
+        """Return the starting model. None means the default or, unless `always`, where training left off."""
+        draft = self._draft
+        held = [getattr(draft, name, None) for name in form.attributes] if self._resuming else [None, None]
+        if not self._resuming and (draft.warm_start or always):
+            held[0] = getattr(draft, form.attributes[0], None)
+        start = tuple(own if given is None else given for own, given in zip(held, initial, strict=True))
+        if start[0] is None and start[1] is None:
+            return None
+        progress = draft._progress if self._resuming and not always else None
+        untouched = progress and progress.snapshot and progress.snapshot == snapshot((start[0], start[1]))
+        if untouched and (draft.fit_intercept or not np.any(start[1])):
+            return None
+        if self._resuming and not draft._is_network and initial[0] is None:
+            draft._linear_model()  # `coef_init` may have any shape of the right size, but `coef_` may not.
+        names = [
+            own if given is None and self._resuming else name
+            for own, name, given in zip(
+                form.attributes, ("coef_init", "intercept_init"), initial, strict=True
+            )
+        ]
+        model = form.checked((start[0], start[1]), (names[0], names[1]), draft.fit_intercept)
+        return (
+            None if progress and same_model(model, form.to_user(progress.scaler, progress.model)) else model
+        )

@@ -1,0 +1,1 @@
+"""Run a solver: its budget, when it stops, and the record."""

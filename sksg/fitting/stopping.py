@@ -1,0 +1,183 @@
+"""When a fit has stopped improving, and whether that means it has converged."""
+
+import inspect
+import math
+import traceback
+import warnings
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from sklearn.exceptions import ConvergenceWarning
+
+from sksg.core.problem import Problem
+from sksg.fitting.history import Recorder
+from sksg.fitting.separation import has_no_minimum
+from sksg.solvers.base import Epoch, Run, Solver
+from sksg.solvers.newton.iteration import Descent
+
+_CHALLENGE_STEPS = 100
+_WRAPPERS = ("sksg.", "sklearn.callback.")
+
+
+class Control(NamedTuple):
+    """How long to run, and what to record."""
+
+    max_iter: int
+    n_iter_no_change: int
+    early_stopping: bool = False
+    exact_history: bool = False
+    verbose: bool = False
+    to_be_continued: bool = False
+    """Whether this is one of a series of warm fits."""
+
+
+class Verdict(Enum):
+    CONVERGED = auto()
+    STALLED = auto()
+    CALLED_OFF = auto()
+
+
+@dataclass
+class Plateau:
+    """Counts the epochs since a value last fell by more than an allowance."""
+
+    best: float = math.inf
+    length: int = 0
+
+    def note(self, value: float, allowance: float) -> int:
+        if value < self.best - allowance:
+            self.best, self.length = value, 0
+        else:
+            self.length += 1
+        return self.length
+
+
+@dataclass
+class Judge:
+    """Decides when a run ends, and whether it has converged."""
+
+    problem: Problem
+    solver: Solver
+    run: Run
+    control: Control
+    recorder: Recorder
+
+    optimality: float = math.nan
+    """The latest relative gap that was measured."""
+
+    def __post_init__(self) -> None:
+        self._certified = False
+        self.start_over()
+
+    def start_over(self) -> None:
+        self._plateau, self._next_challenge = Plateau(), 0
+
+    def verdict(self, n_iter: int, epoch: Epoch, watched: float) -> Verdict | None:
+        """Return why the fit should stop here, or None."""
+        control, pace = self.control, self.run.pace
+        if self.run.tol is None:
+            return None
+        allowed = self.run.allowance(watched)
+        patience = control.n_iter_no_change * self.problem.patience(epoch.sample_size)
+        level = self._plateau.note(watched, allowed) >= patience
+        if not self._seeks_optimum:
+            # A schedule that answers plateaus gets a few tries first.
+            patient = pace.schedule.can_lower_noise(pace.memory)
+            brisk = self.run.schedule_is_default and not self.problem.is_linear
+            if not (self._plateau.length >= 3 * patience if patient and not brisk else level):
+                return None
+            settled = self.problem.loss.has_optimum and not control.early_stopping
+            return Verdict.CONVERGED if settled else Verdict.STALLED
+        self._certified = epoch.gap is not None and math.isfinite(epoch.gap)
+        if epoch.gap is not None:
+            # A gap as large as the objective is the bound that always holds, and says nothing.
+            unknown = epoch.gap >= watched and epoch.gap > allowed
+            self.optimality = math.inf if unknown else self.run.relative(epoch.gap, watched)
+            return Verdict.CONVERGED if epoch.gap <= allowed else None
+        if not level:
+            return None
+        if self.solver.is_noisy(self.problem) and not pace.schedule.can_lower_noise(pace.memory):
+            return Verdict.STALLED
+        if n_iter < self._next_challenge:
+            return None
+        self._next_challenge = n_iter + max(control.n_iter_no_change, n_iter // 4)
+        return Verdict.CONVERGED if self._is_optimal() else None
+
+    def conclude(self, out_of_budget: bool) -> bool:
+        """Return whether a run that ended without converging has done so after all. Warn if it fell short."""
+        if self.run.tol is None:
+            return False
+        if self._seeks_optimum and not self._certified and self._is_optimal():
+            return True
+        if out_of_budget:
+            goal = "the optimum" if self._seeks_optimum else "a plateau"
+            # It starts as scikit-learn's does, so that programs' warning filters still match.
+            warn(
+                "Maximum number of iteration reached before convergence. "
+                f"To reach {goal}, raise max_iter or tol; or set tol=None."
+            )
+        elif self._seeks_optimum:
+            warn(
+                "The objective stopped falling more than tol above the optimum. "
+                + (
+                    "Try another eta0, learning_rate='adaptive' or solver='auto', or raise tol."
+                    if self.solver.takes_step
+                    else "Rounding hides any further fall: raise tol."
+                )
+            )
+        return False
+
+    def has_no_optimum(self) -> bool:
+        """Return whether the model has been heading for infinity. Warn if so."""
+        if self.run.tol is None or not self._seeks_optimum:
+            return False
+        with self.recorder.off_the_books(timed=True):
+            if not has_no_minimum(self.problem, self.run.model(), self.run.allowance):
+                return False
+        cause = (
+            "Some rows whose y is 0 are separable from the rest"
+            if self.problem.loss.log_link
+            else "The classes are separable, wholly or in part"
+        )
+        warn(
+            f"{cause}. Without a penalty there is then no optimum, and the size of the coefficients is "
+            "arbitrary. Use penalty='l2' with alpha > 0."
+        )
+        return True
+
+    @property
+    def _seeks_optimum(self) -> bool:
+        return self.problem.is_linear and self.problem.loss.has_optimum and not self.control.early_stopping
+
+    def _is_optimal(self) -> bool:
+        with self.recorder.off_the_books(timed=True):
+            self.optimality, optimal = challenge(self.problem, self.run)
+        return optimal
+
+
+def warn(message: str) -> None:
+    """Warn from the line that called into the package."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(_WRAPPERS), frames)
+    warnings.warn(message, ConvergenceWarning, stacklevel=1 + len(list(inside)))
+
+
+def challenge(problem: Problem, run: Run) -> tuple[float, bool]:
+    """Run Newton's method from the model. Return the model's relative gap, and whether that is within `tol`.
+
+    A plateau alone proves nothing: a step that is too small or too large makes one anywhere. The
+    challenge ends as soon as it wins, after a few passes; the gap is then only a lower bound.
+    """
+    start, gain = problem.value(run.model()), 0.0
+    allowed = run.allowance(start)
+    for iterate in islice(
+        Descent(problem, lambda _: allowed / 4, {}).iterates(run.model()), _CHALLENGE_STEPS
+    ):
+        gain = max(gain, start - iterate.value)
+        if gain > allowed:
+            break
+        if (gap := start - iterate.value + iterate.gap) <= allowed or iterate.gap <= allowed / 4:
+            return run.relative(max(gap, 0.0), start), gap <= allowed
+    return run.relative(gain, start), False

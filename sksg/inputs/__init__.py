@@ -1,0 +1,1 @@
+"""Turn what users hold into checked matrices, targets and weights."""

@@ -1,0 +1,55 @@
+"""Linear systems with positive semi-definite matrices."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sksg.core.problem import Array
+
+Operator = Callable[[Array], Array]
+
+
+class Inverse:
+    """Solves with a matrix whose diagonal is raised, in proportion, by as little as makes that possible."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._diagonal = matrix.diagonal() + 1e-200
+        for self.jitter in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1, 1e3):
+            raised = matrix.copy()
+            raised.ravel()[:: len(matrix) + 1] = self._diagonal * (1 + self.jitter)
+            self._factor, self._failed = lapack.dpotrf(raised.T, lower=1, clean=0, overwrite_a=1)
+            if not self._failed:
+                break
+
+    def __call__(self, vector: Array) -> Array:
+        if self._failed:
+            return vector / np.maximum(self._diagonal, 1e-200)
+        return lapack.dpotrs(self._factor, vector, lower=1)[0]
+
+    def is_blind(self) -> bool:
+        """Return whether the curvature in some direction is lost in the matrix's rounding."""
+        return self.jitter > 1e-14 or bool((self._factor.diagonal() ** 2 < 1e-11 * self._diagonal).any())
+
+
+def conjugate_gradients(
+    product: Operator, precondition: Operator, gradient: Array
+) -> Iterator[tuple[Array, Array, float, float]]:
+    """Minimise `g.s + s.Hs / 2`. Yield `s`, the residual, its preconditioned square and the fall so far."""
+    move, residual, direction = np.zeros_like(gradient), gradient.copy(), -precondition(gradient)
+    square, fall = -float(residual @ direction), 0.0
+    yield move, residual, square, fall
+    while square > 0:
+        change = product(direction)
+        if not (bend := float(direction @ change)) > 0:
+            return
+        length = square / bend
+        move += length * direction
+        change *= length
+        residual += change
+        fall += length * square / 2
+        scaled = precondition(residual)
+        previous, square = square, float(residual @ scaled)
+        yield move, residual, square, fall
+        direction *= square / previous
+        direction -= scaled

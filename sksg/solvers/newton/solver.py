@@ -1,0 +1,44 @@
+"""Newton's method."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sksg.core.problem import Problem
+from sksg.formulas.losses import Loss
+from sksg.solvers.base import Epoch, Run, StepFree
+from sksg.solvers.newton.iteration import Descent
+from sksg.solvers.registry import register
+
+
+@register("newton")
+@dataclass(eq=False, repr=False, kw_only=True)
+class Newton(StepFree):
+    """Newton's method with a growing sample and subsampled curvature. An epoch is one step on all rows.
+
+    A narrow model gets its Hessian as a matrix; a wide one, conjugate gradients, or for L1 coordinate
+    descent over a working set. Kinks are smoothed, less and less. The result does not depend on
+    `random_state`.
+
+    In a stream, a chunk moves the model towards its own Newton step, by its share of the rows so far.
+    """
+
+    @classmethod
+    def takes_loss(cls, loss: Loss) -> bool:
+        return loss.has_optimum
+
+    def same_on_csr(self, l1: float) -> bool:
+        return True
+
+    def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
+        return newton_epochs(problem, run)
+
+
+def newton_epochs(problem: Problem, run: Run) -> Iterator[Epoch]:
+    n, judge = problem.n_rows, run.tol is not None
+    descent = Descent(problem, run.allowance, {} if run.streaming else run.state)
+    for iterate in descent.iterates(run.x, judge):
+        share = n / (n + run.rows_in_stream)
+        run.move(iterate.x if share == 1 else run.x + share * (iterate.x - run.x), n)
+        yield Epoch(iterate.value, iterate.step, n, iterate.gap if judge else None)
+    while not judge:  # Without a tolerance, a fit lasts its whole budget.
+        yield Epoch(iterate.value, 0.0, n)
