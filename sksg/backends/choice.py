@@ -11,7 +11,7 @@ from sksg.backends.cpu.linear import CpuLinear
 from sksg.backends.cpu.network import CpuNetwork
 from sksg.backends.cpu.passes import scoring
 from sksg.backends.cpu.passes.device import CPU
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Problem
 
 
@@ -21,7 +21,7 @@ class Backend(NamedTuple):
     """The context of all work on an input."""
     adopt: Callable[[Any], Any]
     """Turns a checked matrix into the backend's own."""
-    linear: Callable[[Sample, Objective], Problem]
+    linear: Callable[[Dataset, Objective], Problem]
     network: Callable[..., Problem]
     """Also takes the architecture and the precision."""
     scores: Callable[..., Any]

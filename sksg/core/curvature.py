@@ -20,7 +20,7 @@ class Detail(IntEnum):
     MATRIX = 2
 
 
-class Site(NamedTuple):
+class Evaluation(NamedTuple):
     """A point, its mean loss, the gradient of that plus L2, and what the backend kept of the pass."""
 
     x: Array
@@ -91,19 +91,19 @@ class Curvature(ABC):
         return None
 
     @abstractmethod
-    def at(self, x: Array) -> Site:
+    def at(self, x: Array) -> Evaluation:
         """Evaluate, in one pass."""
 
     @abstractmethod
-    def along(self, start: Site, end: Site, t: float) -> tuple[float, float]:
+    def along(self, start: Evaluation, end: Evaluation, t: float) -> tuple[float, float]:
         """Return the mean loss at `start + t * (end - start)` and its derivative in `t`, without a pass."""
 
     @abstractmethod
-    def unsmoothed(self, site: Site) -> tuple[float, float]:
+    def unsmoothed(self, evaluation: Evaluation) -> tuple[float, float]:
         """Return the mean loss with its kinks, and the duality gap that smoothing leaves."""
 
     @abstractmethod
-    def measure(self, site: Site, damping: float) -> None:
+    def measure(self, evaluation: Evaluation, damping: float) -> None:
         """Take the second derivatives that the methods below work with.
 
         None counts for less than `damping * slope^2 / (2 loss)`, which bounds the steps of rows that
@@ -111,8 +111,8 @@ class Curvature(ABC):
         """
 
     @abstractmethod
-    def drift(self, site: Site) -> float:
-        """Return the most by which the last `matrix` can overstate the Hessian at `site`, as a factor."""
+    def drift(self, evaluation: Evaluation) -> float:
+        """Return the most by which the last `matrix` can overstate the Hessian at `evaluation`, as a factor."""
 
     @abstractmethod
     def cost(self, detail: Detail | None = None) -> float:
@@ -138,7 +138,7 @@ class Curvature(ABC):
     def restricted(self, outputs: Array, features: Array, diagonal: Array) -> Quadratic:
         """Return the Hessian over these coordinates. The feature after the last is the intercept.
 
-        `diagonal` is theirs as of an earlier site.
+        `diagonal` is theirs as of an earlier evaluation.
         """
         return ProductQuadratic(self, outputs * (len(self.shift) + 1) + features, diagonal)
 
@@ -187,7 +187,7 @@ class ProductQuadratic:
     curvature: Curvature
     places: Array
     diagonal: Array
-    stiffness: float = 1.0
+    lipschitz: float = 1.0
 
     def product(self, vector: Array, among: Array | None = None) -> Array:
         curvature, places = self.curvature, self.places if among is None else self.places[among]
@@ -200,12 +200,12 @@ class ProductQuadratic:
 
     def descend(self, y: Array, gradient: Array, l1: Array, n_sweeps: int) -> None:
         for _ in range(2 * n_sweeps):
-            metric = self.stiffness * self.diagonal
+            metric = self.lipschitz * self.diagonal
             pull = y * metric - gradient
             move = (pull - pull.clip(-l1, l1)) / metric - y
             change = self.product(move)
-            bend = float(move @ change) / (float(move @ (self.diagonal * move)) or 1.0)
-            if bend < 1.5 * self.stiffness:
+            curvature = float(move @ change) / (float(move @ (self.diagonal * move)) or 1.0)
+            if curvature < 1.5 * self.lipschitz:
                 y += move
                 gradient = gradient + change
-            self.stiffness = max(bend, self.stiffness / 2)
+            self.lipschitz = max(curvature, self.lipschitz / 2)

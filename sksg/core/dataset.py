@@ -11,7 +11,7 @@ from sksg.core.problem import Array, Problem
 
 
 @dataclass
-class Sample:
+class Dataset:
     """Rows of a matrix with their targets and weights."""
 
     X: Any
@@ -44,7 +44,7 @@ class Sample:
     def class_totals(self, n_classes: int) -> Array:
         return np.bincount(self.class_numbers, self.weights, n_classes).astype(np.float64)
 
-    def reweighted(self, by_class: Array | None = None) -> "Sample":
+    def reweighted(self, by_class: Array | None = None) -> "Dataset":
         """Apply any class weights, and leave out the rows that then have no weight."""
         weights = self.weights
         if by_class is not None:
@@ -54,16 +54,16 @@ class Sample:
 
     # A sample that lies in blocks offers these too, and runs the functions on each block.
 
-    def total(self, function: Callable[["Sample"], Any], add: Callable[[Any, Any], Any]) -> Any:
+    def total(self, function: Callable[["Dataset"], Any], add: Callable[[Any, Any], Any]) -> Any:
         return function(self)
 
-    def changed(self, step: Callable[["Sample"], "Sample"]) -> "Sample":
+    def changed(self, step: Callable[["Dataset"], "Dataset"]) -> "Dataset":
         return step(self)
 
-    def problem(self, build: Callable[["Sample"], Problem]) -> Problem:
+    def problem(self, build: Callable[["Dataset"], Problem]) -> Problem:
         return build(self)
 
-    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["Sample", "Sample"]:
+    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["Dataset", "Dataset"]:
         """Set aside a share of the rows, by their numbers, so that X is not copied.
 
         A warm start has the same seed, so it never trains on the rows that it is judged by.
@@ -90,6 +90,6 @@ class Sample:
         classes = self.class_numbers[self.rows]
         return self.rows[np.bincount(classes)[classes] > 1]
 
-    def without_and_only(self, rows: Array) -> tuple["Sample", "Sample"]:
+    def without_and_only(self, rows: Array) -> tuple["Dataset", "Dataset"]:
         chosen = np.isin(self.rows, rows)
         return replace(self, members=self.rows[~chosen]), replace(self, members=self.rows[chosen])

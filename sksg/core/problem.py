@@ -129,7 +129,7 @@ class Sweep(NamedTuple):
     batch_size: int = 1
     estimate: Estimate = None
     average: Average | None = None
-    boost: Array | None = None
+    importance: Array | None = None
     """Per row, the factor that undoes being visited more or less often than the others."""
     length: Length | None = None
 
@@ -146,7 +146,7 @@ class Sweep(NamedTuple):
         }
 
 
-class Swept(NamedTuple):
+class SweepResult(NamedTuple):
     """The steps that a sweep took, the rows that it visited, and their mean loss at the time."""
 
     steps: int
@@ -295,7 +295,7 @@ class Problem(ABC):
         """Build a gradient table at `x`, or around earlier `entries` if they fit this problem."""
 
     @abstractmethod
-    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
+    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         """Return a function of `(order, steps)` that runs the sweep.
 
         Consecutive blocks of the rows in `order` make one step each. `steps` holds one step size

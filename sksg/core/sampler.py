@@ -58,11 +58,11 @@ class Sampler:
         _pick(out, self._identity, self.seed, self.next_draw())
         return out
 
-    def by_chance(self, chances: Array) -> tuple[Array, Array]:
+    def bernoulli_sample(self, probabilities: Array) -> tuple[Array, Array]:
         """Keep each place with its own chance. Return those kept, and one over their chances."""
-        places, boosts = np.empty(len(chances), np.intp), np.empty(len(chances))
-        count = _keep(chances, places, boosts, self.seed, self.next_draw())
-        return places[:count], boosts[:count]
+        places, importances = np.empty(len(probabilities), np.intp), np.empty(len(probabilities))
+        count = _keep(probabilities, places, importances, self.seed, self.next_draw())
+        return places[:count], importances[:count]
 
     def integer(self, n: int) -> int:
         return int(self.with_replacement(n, 1)[0])
@@ -85,12 +85,12 @@ def _permute(out: Array, n: int, seed: int, draw: int) -> None:
 
 
 @Kernel
-def _keep(chances: Array, places: Array, boosts: Array, seed: int, draw: int) -> int:
+def _keep(probabilities: Array, places: Array, importances: Array, seed: int, draw: int) -> int:
     count = 0
-    for i in range(len(chances)):
-        chance = chances[i] if chances[i] < 1 else 1.0
-        places[count], boosts[count] = i, 1 / chance
-        count += is_kept(chance, seed, draw, i)
+    for i in range(len(probabilities)):
+        probability = probabilities[i] if probabilities[i] < 1 else 1.0
+        places[count], importances[count] = i, 1 / probability
+        count += is_kept(probability, seed, draw, i)
     return count
 
 

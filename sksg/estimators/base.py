@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from sksg.backends.choice import in_memory, is_lazy, on_host
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.estimators import saving
 from sksg.estimators.concurrency import exclusive
@@ -72,7 +72,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
                 with locks.queue:
                     pass
                 with locks.table:
-                    if live.hurry(self.__dict__, X, y, classes, sample_weight):
+                    if live.learn_if_valid(self.__dict__, X, y, classes, sample_weight):
                         return self
             Call(self, Given(X, y, sample_weight), streaming=True).run(classes)
         return self
@@ -108,10 +108,10 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         raise NotImplementedError
 
     def _encode(self, y: Any, name: str, n_outputs: int) -> Array:
-        """Return `y` as `Sample.targets`."""
+        """Return `y` as `Dataset.targets`."""
         raise NotImplementedError
 
-    def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
+    def _class_totals(self, dataset: Dataset, earlier: Progress | None) -> Array | None:
         return None
 
     def _class_weights(self, class_totals: Array | None) -> Array | None:

@@ -11,7 +11,7 @@ from sksg.estimators.forms import Model
 _KNOWN_IN_ADVANCE = ("classes_", "n_features_in_", "feature_names_in_")
 
 
-class Watch:
+class CallbackReporter:
     def __init__(self, estimator: Any, X: Any, y: Any, weights: Any) -> None:
         weighted = weights is not None and not np.isscalar(weights)
         data = (

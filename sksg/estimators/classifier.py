@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from sksg.backends.choice import choose, on_gpu, on_host
 from sksg.backends.cpu.passes import scoring
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import FEW_OUTPUTS, Array
 from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
@@ -35,7 +35,7 @@ def _has_probabilities(estimator: "SGClassifier") -> bool:
 def _best_class(scores: Array) -> Array:
     if scores.shape[1] == 1:
         return (scores.ravel() > (_ZERO if type(scores) is np.ndarray else 0.0)).view(np.uint8)
-    return scoring.leaders(scores) if type(scores) is np.ndarray else scores.argmax(1)
+    return scoring.best_outputs(scores) if type(scores) is np.ndarray else scores.argmax(1)
 
 
 def _per_class(scores: Array) -> Array:
@@ -202,10 +202,10 @@ class SGClassifier(ClassifierMixin, BaseSG):
         codes = labels.encode(labels.as_labels(y, name), self.classes_, name).astype(np.float64)
         return (2 * codes - 1 if n_outputs == 1 else codes)[:, None]
 
-    def _class_totals(self, sample: Sample, earlier: Progress | None) -> Array | None:
+    def _class_totals(self, dataset: Dataset, earlier: Progress | None) -> Array | None:
         if not isinstance(self.class_weight, str):
             return None
-        totals = sample.total(methodcaller("class_totals", len(self.classes_)), np.add)
+        totals = dataset.total(methodcaller("class_totals", len(self.classes_)), np.add)
         return totals if earlier is None or earlier.class_totals is None else totals + earlier.class_totals
 
     def _class_weights(self, class_totals: Array | None) -> Array | None:

@@ -10,10 +10,10 @@ from sklearn.base import is_regressor
 
 from sksg.backends.arrays.network.layers import Architecture
 from sksg.backends.choice import NUMPY, choose, in_memory, is_lazy, on_host
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
-from sksg.estimators.callbacks import Watch
+from sksg.estimators.callbacks import CallbackReporter
 from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model, snapshot
 from sksg.estimators.narrowing import NarrowForm
 from sksg.estimators.parameters import Method, check_each, resolve
@@ -26,7 +26,7 @@ from sksg.fitting.history import continued, show
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
 from sksg.inputs import labels
-from sksg.inputs.arrays import as_features, as_sample, check_finite
+from sksg.inputs.arrays import as_dataset, as_features, check_finite
 from sksg.solvers import ScaleFree
 
 if TYPE_CHECKING:
@@ -52,8 +52,10 @@ class Call:
         self._elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
         self._scans_late = not (streaming or self._elsewhere)
         # Without callbacks, their tasks would take longer than a small epoch.
-        self._watch = (
-            Watch(estimator, *given) if not streaming and hasattr(estimator, "_skl_callbacks") else None
+        self._callbacks = (
+            CallbackReporter(estimator, *given)
+            if not streaming and hasattr(estimator, "_skl_callbacks")
+            else None
         )
         self._draft: Any = estimator._draft()
 
@@ -70,34 +72,34 @@ class Call:
             known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
             learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
             checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
-            sample, n_outputs = self._sample(self._given, "", learn, scan=not self._scans_late, **checks)
+            dataset, n_outputs = self._dataset(self._given, "", learn, scan=not self._scans_late, **checks)
             if not (streaming or resuming or is_regressor(draft)):
-                labels.refuse_identifiers(len(draft.classes_), sample.X.shape[0])
-            method = resolve(draft, streaming, sample.X, n_outputs, self._elsewhere)
-            form = self._form(method, sample.X, n_outputs)
+                labels.refuse_identifiers(len(draft.classes_), dataset.X.shape[0])
+            method = resolve(draft, streaming, dataset.X, n_outputs, self._elsewhere)
+            form = self._form(method, dataset.X, n_outputs)
             if streaming and isinstance(method.solver, ScaleFree):
                 with self._estimator._locks.table:
-                    self._learn_live(method, form, sample)
+                    self._learn_live(method, form, dataset)
             else:
-                self._train(method, form, sample, initial, validation)
+                self._train(method, form, dataset, initial, validation)
 
     def _train(
-        self, method: Method, form: Form, sample: Any, initial: Model, validation: Given | None
+        self, method: Method, form: Form, dataset: Any, initial: Model, validation: Given | None
     ) -> None:
         draft, streaming = self._draft, self._streaming
         draft._settle()
         earlier = draft._progress if self._resuming else None
-        totals = draft._class_totals(sample, earlier if streaming else None)
-        sample, held_out = self._weighted(sample, totals), None
+        totals = draft._class_totals(dataset, earlier if streaming else None)
+        dataset, held_out = self._weighted(dataset, totals), None
         if validation:
             encode = partial(draft._encode, name="y_val", n_outputs=form.n_outputs)
-            held_out = self._sample(validation, "_val", lambda y: (encode(y), form.n_outputs))[0]
+            held_out = self._dataset(validation, "_val", lambda y: (encode(y), form.n_outputs))[0]
             self._has_weight((held_out := self._weighted(held_out, totals)).weight, "sample_weight_val")
-        if not self._has_weight(sample.weight, "sample_weight"):
+        if not self._has_weight(dataset.weight, "sample_weight"):
             return
         seed = earlier.seed if earlier else first_seed(draft.random_state)
         if draft.early_stopping and not (streaming or held_out):
-            sample, held_out = sample.split(draft.validation_fraction, seed, not is_regressor(draft))
+            dataset, held_out = dataset.split(draft.validation_fraction, seed, not is_regressor(draft))
 
         training = Training(
             parameters=draft,
@@ -113,12 +115,14 @@ class Call:
             n_jobs=1 if self._lazy else draft.n_jobs,
         )
         if not self._elsewhere:
-            training, sample, held_out = repacked(training, sample, held_out)
+            training, dataset, held_out = repacked(training, dataset, held_out)
         # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
-        if self._scans_late and (not draft.standardize or sample.members is not None):
-            check_finite(sample.X, "X", draft.n_jobs)
-        trained = training.run(sample, held_out, partial(self._watch.epoch, draft) if self._watch else None)
-        self._commit(training, trained, totals, sample.n_rows)
+        if self._scans_late and (not draft.standardize or dataset.members is not None):
+            check_finite(dataset.X, "X", draft.n_jobs)
+        trained = training.run(
+            dataset, held_out, partial(self._callbacks.epoch, draft) if self._callbacks else None
+        )
+        self._commit(training, trained, totals, dataset.n_rows)
 
     def _commit(self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
         draft, streaming, (progress, outcome, eta0) = self._draft, self._streaming, trained
@@ -134,16 +138,16 @@ class Call:
         draft.history_ = (
             continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
         )
-        if self._watch:
-            self._watch.end(draft)
+        if self._callbacks:
+            self._callbacks.end(draft)
         self._estimator._publish(draft.__dict__)
 
-    def _learn_live(self, method: Method, form: Form, sample: Sample) -> None:
+    def _learn_live(self, method: Method, form: Form, dataset: Dataset) -> None:
         """Give a `scale_free` stream a chunk that needed the full checks."""
         draft = self._draft
         settings = settings_of(draft, method)
-        chunk = chunk_of(sample, settings)
-        if not self._has_weight(sample.reweighted(settings.class_weights).weight, "sample_weight"):
+        chunk = chunk_of(dataset, settings)
+        if not self._has_weight(dataset.reweighted(settings.class_weights).weight, "sample_weight"):
             return
         live = draft._live if self._resuming else None
         if live and live.key == key_of(draft) and not draft._was_assigned():
@@ -151,7 +155,7 @@ class Call:
         else:
             draft._settle()
             earlier = draft._progress if self._resuming else None
-            stream = new_stream(sample.X, form.n_outputs, settings, self._start(form, always=True), earlier)
+            stream = new_stream(dataset.X, form.n_outputs, settings, self._start(form, always=True), earlier)
             random = (earlier.seed, earlier.draws) if earlier else (first_seed(draft.random_state), 0)
             past = (draft.t_, draft.history_) if earlier else (1.0, None)
             live = Live(stream, Sampler(*random), key_of(draft), *past)
@@ -165,12 +169,12 @@ class Call:
         attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
         live.learn(*chunk, draft.shuffle)
         self._estimator._publish(attributes)
-        live.trust(attributes)
+        live.note_checked(attributes)
         if draft.verbose:
             loss, calls, seconds = live.log[-1]
             show(calls, {"objective": loss, "seconds": seconds, "rows": live.t - 1})
 
-    def _sample(
+    def _dataset(
         self, given: Given, suffix: str, learn: Callable[[Any], tuple[Array, int]], **checks: Any
     ) -> tuple[Any, int]:
         """Return a checked sample, and the number of outputs, which `learn` tells."""
@@ -178,17 +182,21 @@ class Call:
         if is_lazy(X):
             if backend is not NUMPY:
                 raise ValueError("backend='cupy' cannot take Dask input. Set backend='numpy'.")
-            from sksg.inputs.blocks import lazy_sample
+            from sksg.inputs.blocks import block_dataset
 
-            return lazy_sample(self._draft, given, suffix, checks.get("reset", False), lambda y: learn(y)[1])
+            return block_dataset(
+                self._draft, given, suffix, checks.get("reset", False), lambda y: learn(y)[1]
+            )
         X, y, weights = in_memory(X=X, y=given.y, sample_weight=given.weights)
         matrix = as_features(self._draft, on_host(X) if backend is NUMPY else X, f"X{suffix}", **checks)
         targets, n_outputs = learn(y)
-        return as_sample(backend.adopt(matrix), targets, weights, suffix), n_outputs
+        return as_dataset(backend.adopt(matrix), targets, weights, suffix), n_outputs
 
-    def _weighted(self, sample: Any, class_totals: Array | None) -> Any:
+    def _weighted(self, dataset: Any, class_totals: Array | None) -> Any:
         by_class = self._draft._class_weights(class_totals)
-        return sample if by_class is None else sample.changed(partial(Sample.reweighted, by_class=by_class))
+        return (
+            dataset if by_class is None else dataset.changed(partial(Dataset.reweighted, by_class=by_class))
+        )
 
     def _has_weight(self, weight: float, name: str) -> bool:
         """Only a stream that is under way may be given none."""

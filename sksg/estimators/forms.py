@@ -10,7 +10,7 @@ from sklearn import get_config
 from sksg.backends.arrays.network.layers import Architecture, Layers
 from sksg.backends.base.problem import Objective
 from sksg.backends.choice import Backend, on_host
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Scaler
 from sksg.estimators.progress import Progress
@@ -29,8 +29,8 @@ class LinearForm:
 
     attributes: ClassVar[tuple[str, str]] = "coef_", "intercept_"
 
-    def problem(self, backend: Backend, sample: Sample, objective: Objective) -> Problem:
-        return backend.linear(sample, objective)
+    def problem(self, backend: Backend, dataset: Dataset, objective: Objective) -> Problem:
+        return backend.linear(dataset, objective)
 
     def to_user(self, scaler: Scaler, x: Array) -> Model:
         return scaler.to_user(x, self.n_outputs)
@@ -67,8 +67,8 @@ class NetworkForm:
     def n_outputs(self) -> int:
         return self.shape.sizes[-1]
 
-    def problem(self, backend: Backend, sample: Sample, objective: Objective) -> Problem:
-        return backend.network(sample, objective, self.shape, self.dtype)
+    def problem(self, backend: Backend, dataset: Dataset, objective: Objective) -> Problem:
+        return backend.network(dataset, objective, self.shape, self.dtype)
 
     def to_user(self, scaler: Scaler, x: Array) -> Model:
         weights, biases = self.shape.split(x.astype(np.float64))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sksg import schedules
-from sksg.backends.cpu.stream.learner import Stream
+from sksg.backends.cpu.stream.learner import OnlineLearner
 from sksg.core.sampler import Sampler
 from sksg.core.scaling import Moments, Scaler
 from sksg.estimators.progress import Progress
@@ -108,7 +108,11 @@ def _live_state(live: Live) -> dict[str, Any]:
 
 def _rebuild_live(state: dict[str, Any]) -> Live:
     live = Live(
-        Stream(**state["stream"]), Sampler(*state["random"]), state["key"], state["t"], state["earlier"]
+        OnlineLearner(**state["stream"]),
+        Sampler(*state["random"]),
+        state["key"],
+        state["t"],
+        state["earlier"],
     )
     live.log.extend((loss, int(calls), seconds) for loss, calls, seconds in state["log"].tolist())
     return live

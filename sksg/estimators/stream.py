@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sksg.backends.cpu.passes.reader import EMPTY
-from sksg.backends.cpu.stream.learner import Stream
+from sksg.backends.cpu.stream.learner import OnlineLearner
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
 from sksg.fitting.history import STREAM_ENTRIES, History, continued
@@ -21,7 +21,7 @@ class Live:
     """The stream, the random state, and the record of the latest calls."""
 
     def __init__(
-        self, stream: Stream, sampler: Sampler, key: list[Any], t: float, earlier: History | None
+        self, stream: OnlineLearner, sampler: Sampler, key: list[Any], t: float, earlier: History | None
     ) -> None:
         self.stream, self.sampler, self.t, self.earlier = stream, sampler, t, earlier
         self.key = key
@@ -54,7 +54,7 @@ class Live:
         latest |= {"step": np.full(len(passes), rate), "sample_size": np.ones(len(passes), int)}
         return continued(self.earlier, latest) if self.earlier else latest
 
-    def trust(self, attributes: dict[str, Any]) -> None:
+    def note_checked(self, attributes: dict[str, Any]) -> None:
         """Note the estimator's attributes, which have passed every check and hold until they change."""
         self._checked = {} if attributes["verbose"] else dict(attributes)
         self._shuffle, names = attributes["shuffle"], attributes.get("feature_names_in_")
@@ -70,7 +70,7 @@ class Live:
         inner = [attributes.get("class_weight"), getattr(attributes["solver"], "__dict__", None)]
         self._inner = [(value, copy.copy(value)) for value in inner if value is not None]
 
-    def hurry(self, attributes: dict[str, Any], X: Any, y: Any, classes: Any, weights: Any) -> bool:
+    def learn_if_valid(self, attributes: dict[str, Any], X: Any, y: Any, classes: Any, weights: Any) -> bool:
         """Learn from a chunk that is plainly valid. Return False, with nothing done, for any other."""
         try:
             if attributes != self._checked or (self._inner and any(now != then for now, then in self._inner)):

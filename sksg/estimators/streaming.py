@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu.stream.learner import Settings, Stream
-from sksg.backends.cpu.stream.transfer import Seed
-from sksg.core.dataset import Sample
+from sksg.backends.cpu.stream.learner import OnlineLearner, Settings
+from sksg.backends.cpu.stream.transfer import StartingModel
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.scaling import LARGEST, Scaler
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
@@ -43,29 +43,31 @@ def settings_of(p: Any, method: Method) -> Settings:
 
 def new_stream(
     X: Any, n_outputs: int, settings: Settings, start: tuple[Array, Array] | None, earlier: Progress | None
-) -> Stream:
+) -> OnlineLearner:
     if start is None:
-        return Stream.start(X, n_outputs, settings)
+        return OnlineLearner.start(X, n_outputs, settings)
     if earlier is None:
-        return Stream.start(X, n_outputs, settings, Seed(*start, Scaler(), 0, np.zeros(n_outputs)))
+        return OnlineLearner.start(
+            X, n_outputs, settings, StartingModel(*start, Scaler(), 0, np.zeros(n_outputs))
+        )
     old = earlier.scaler
     scaler = Scaler(old.feature_moments, old.target_moments, settings.fit_intercept, settings.loss.log_link)
-    seed = Seed(*start, scaler, earlier.n_rows, earlier.experience, earlier.class_totals)
-    return Stream.start(X, n_outputs, settings, seed)
+    seed = StartingModel(*start, scaler, earlier.n_rows, earlier.experience, earlier.class_totals)
+    return OnlineLearner.start(X, n_outputs, settings, seed)
 
 
-def chunk_of(sample: Sample, settings: Settings) -> tuple[Any, Array, Array]:
+def chunk_of(dataset: Dataset, settings: Settings) -> tuple[Any, Array, Array]:
     """Return a checked sample, without class weights, as a stream takes it."""
-    X, labels = sample.X, settings.labels
+    X, labels = dataset.X, settings.labels
     for values, name in (
         (X if isinstance(X, np.ndarray) else X.data, "X"),
-        (sample.targets, "y"),
-        (sample.weights, "sample_weight"),
+        (dataset.targets, "y"),
+        (dataset.weights, "sample_weight"),
     ):
         if values is not None and float(max(values.max(initial=0), -values.min(initial=0))) > LARGEST:
             raise ValueError(f"{name} has a value beyond {LARGEST:g}, which overflows. Change its units.")
-    targets = np.array(sample.targets) if labels is None else labels[sample.class_numbers][:, None]
-    return X, targets, np.empty(0) if sample.weights is None else np.array(sample.weights)
+    targets = np.array(dataset.targets) if labels is None else labels[dataset.class_numbers][:, None]
+    return X, targets, np.empty(0) if dataset.weights is None else np.array(dataset.weights)
 
 
 def progress_of(live: Live) -> Progress:

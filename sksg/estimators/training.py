@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sksg.backends.base.problem import Objective
 from sksg.backends.choice import NUMPY, Backend
 from sksg.backends.cpu.rows.blas import blas_threads, serial_blas
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Average, Problem
 from sksg.core.sampler import Sampler
 from sksg.core.scaling import Moments, Scaler, Units
@@ -60,25 +60,29 @@ class Training:
     def n_outputs(self) -> int:
         return self.form.n_outputs
 
-    def run(self, sample: Sample, validation: Sample | None, report: Report | None) -> Trained:
+    def run(self, dataset: Dataset, validation: Dataset | None, report: Report | None) -> Trained:
         with blas_threads(self.n_jobs) if self.method.hidden else serial_blas():
-            return self._run(sample, validation, report)
+            return self._run(dataset, validation, report)
 
-    def _run(self, sample: Sample, validation: Sample | None, report: Report | None) -> Trained:
+    def _run(self, dataset: Dataset, validation: Dataset | None, report: Report | None) -> Trained:
         p, stream = self.parameters, self.earlier if self.streaming else None
-        n_rows, weight = sample.n_rows, sample.weight
+        n_rows, weight = dataset.n_rows, dataset.weight
         if stream:
             n_rows, weight = n_rows + stream.n_rows, weight + stream.weight
-        scaler = self._scaler(sample, stream.scaler if stream else Scaler())
-        problem = self._problem(sample, scaler, weight / n_rows)
+        scaler = self._scaler(dataset, stream.scaler if stream else Scaler())
+        problem = self._problem(dataset, scaler, weight / n_rows)
         baseline = problem.baseline()
         if not np.isfinite(baseline):
             raise ValueError("y is too large to square in float64. Change its units.")
         if stream and stream.baseline:
-            baseline = stream.baseline + (baseline - stream.baseline) * sample.n_rows / n_rows
+            baseline = stream.baseline + (baseline - stream.baseline) * dataset.n_rows / n_rows
 
         run, keys = self._resume(problem, scaler)
-        run.tol, run.baseline, run.rows_in_stream = self._tolerance(problem), baseline, n_rows - sample.n_rows
+        run.tol, run.baseline, run.rows_in_stream = (
+            self._tolerance(problem),
+            baseline,
+            n_rows - dataset.n_rows,
+        )
         run.earlier_objective = self.earlier_objective
         held_out = (
             self._problem(validation, scaler, validation.weight / validation.n_rows) if validation else None
@@ -116,14 +120,14 @@ class Training:
         left = outcome.history["objective"][-1:].sum() / (baseline or 1.0)
         return min(max(float(left), 0.02), 1.0) / (1 if self.regression else max(4, self.n_outputs))
 
-    def _scaler(self, sample: Sample, so_far: Scaler) -> Scaler:
+    def _scaler(self, dataset: Dataset, so_far: Scaler) -> Scaler:
         p = self.parameters
         if not p.standardize:
             return Scaler()
 
         measure = partial(_measured, self.backend, self.regression, self.n_jobs)
         with np.errstate(all="ignore"):
-            features, targets = sample.total(measure, _merged)
+            features, targets = dataset.total(measure, _merged)
             if targets and so_far.target_moments and self.earlier and self.earlier.n_rows >= _SETTLED:
                 targets = targets.held_near(so_far.target_moments)
             found = _merged((so_far.feature_moments, so_far.target_moments), (features, targets))
@@ -132,7 +136,7 @@ class Training:
                 moments.check_range(name)
         return Scaler(*found, centres=bool(p.fit_intercept), log_link=self.method.loss.log_link)
 
-    def _problem(self, sample: Sample, scaler: Scaler, mean_weight: float) -> Problem:
+    def _problem(self, dataset: Dataset, scaler: Scaler, mean_weight: float) -> Problem:
         p, method, target = self.parameters, self.method, scaler.target
         loss, parameter = method.loss, method.loss_parameter
         factor = target.factor if target and loss.parameter == "epsilon" else 1.0
@@ -147,7 +151,7 @@ class Training:
             scaler.features,
             self.n_jobs,
         )
-        return sample.problem(partial(_built, self.form, self.backend, objective, target, mean_weight))
+        return dataset.problem(partial(_built, self.form, self.backend, objective, target, mean_weight))
 
     def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
@@ -223,14 +227,14 @@ class Training:
 Statistics = tuple[Moments | None, Moments | None]
 
 
-def _measured(backend: Backend, regression: bool, n_jobs: int | None, sample: Sample) -> Statistics:
+def _measured(backend: Backend, regression: bool, n_jobs: int | None, dataset: Dataset) -> Statistics:
     # Weights as large as 1e300 are as good as any, but their products with squares are not.
-    given = None if sample.weights is None else sample.weights / sample.weight, sample.members, n_jobs
-    features = backend.device.column_moments(sample.X, *given)._replace(weight=sample.weight)
+    given = None if dataset.weights is None else dataset.weights / dataset.weight, dataset.members, n_jobs
+    features = backend.device.column_moments(dataset.X, *given)._replace(weight=dataset.weight)
     if backend is NUMPY and not np.isfinite(features.mean).all():
-        check_finite(sample.X, "X")
-    targets = NUMPY.device.column_moments(sample.targets, *given) if regression else None
-    return features, targets and targets._replace(weight=sample.weight)
+        check_finite(dataset.X, "X")
+    targets = NUMPY.device.column_moments(dataset.targets, *given) if regression else None
+    return features, targets and targets._replace(weight=dataset.weight)
 
 
 def _merged(first: Statistics, second: Statistics) -> Statistics:
@@ -244,12 +248,14 @@ def _built(
     objective: Objective,
     target: Units | None,
     mean_weight: float,
-    sample: Sample,
+    dataset: Dataset,
 ) -> Problem:
-    weights = np.ones(len(sample.targets)) if sample.weights is None and mean_weight != 1 else sample.weights
+    weights = (
+        np.ones(len(dataset.targets)) if dataset.weights is None and mean_weight != 1 else dataset.weights
+    )
     standard = replace(
-        sample,
-        targets=(sample.targets - target.centre) * target.factor if target else sample.targets,
+        dataset,
+        targets=(dataset.targets - target.centre) * target.factor if target else dataset.targets,
         weights=None if weights is None else weights / mean_weight,
     )
     return form.problem(backend, standard, objective)

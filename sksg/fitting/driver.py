@@ -10,7 +10,7 @@ import numpy as np
 
 from sksg.core.problem import Array, Average, Problem
 from sksg.fitting.history import History, Recorder
-from sksg.fitting.stopping import Control, Judge, Verdict, warn
+from sksg.fitting.stopping import Control, StoppingRule, StopReason, warn
 from sksg.schedules import Feedback
 from sksg.solvers.base import Epoch, Iteration, Run, Solver
 
@@ -45,7 +45,7 @@ class Driver:
     def drive(self) -> Outcome:
         self._recorder = Recorder(self.problem, self.control.verbose)
         self._start = self.run.x.copy()
-        self._judge = Judge(self.problem, self.solver, self.run, self.control, self._recorder)
+        self._stopping = StoppingRule(self.problem, self.solver, self.run, self.control, self._recorder)
         self._best = math.inf, self._start
         if self.control.early_stopping and self.validation and self._start.any():
             self._best = self._validation_loss(self.run.model()), self.run.model().copy()
@@ -66,24 +66,24 @@ class Driver:
                 continue
             n_iter += 1
             self._adjust_step(watched)
-            verdict = self._judge.verdict(n_iter, report, watched) if report.moved else None
+            verdict = self._stopping.verdict(n_iter, report, watched) if report.moved else None
             if self.watcher:
-                with self._recorder.off_the_books():
-                    verdict = (verdict or Verdict.CALLED_OFF) if self.watcher() else verdict
+                with self._recorder.uncounted():
+                    verdict = (verdict or StopReason.CALLED_OFF) if self.watcher() else verdict
             if verdict or n_iter == control.max_iter:
                 break
         if control.early_stopping and self._best[0] < math.inf:
             run.x[:], run.average = self._best[1], None
-        converged = verdict is Verdict.CONVERGED
+        converged = verdict is StopReason.CONVERGED
         if not (converged and self.problem.is_linear) and self._may_have_overshot(objective):
             self._shorten_the_move()
-        if self._judge.has_no_optimum():
+        if self._stopping.has_no_optimum():
             converged = False
         elif converged and not self.problem.is_linear:  # A network's plateau may be anywhere.
             converged = not self._ended_worse(objective)
-        elif not (converged or self._ended_worse(objective) or verdict is Verdict.CALLED_OFF):
-            converged = self._judge.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
-        return Outcome(run.model(), n_iter, converged, self._judge.optimality, self._recorder.history())
+        elif not (converged or self._ended_worse(objective) or verdict is StopReason.CALLED_OFF):
+            converged = self._stopping.conclude(out_of_budget=not verdict and n_iter == control.max_iter)
+        return Outcome(run.model(), n_iter, converged, self._stopping.optimality, self._recorder.history())
 
     def _safe_epochs(self) -> Iterator[Epoch | Iteration]:
         """Yield the solver's epochs. After one that blew up, restart with a smaller step, or raise."""
@@ -126,7 +126,7 @@ class Driver:
             run.pace.schedule.after_overflow(run.pace.memory)
         else:
             run.pace.back_off()
-            self._judge.start_over()
+            self._stopping.start_over()
 
     def _may_have_overshot(self, objective: float) -> bool:
         """A given step is the user's to judge. A stream spares the passes unless its loss has risen."""
@@ -140,7 +140,7 @@ class Driver:
     def _shorten_the_move(self) -> None:
         """If the call has made the objective far worse, halve its move until that is no longer so."""
         run, problem, start = self.run, self.problem, self._start
-        with self._recorder.off_the_books(timed=True):
+        with self._recorder.uncounted(timed=True):
             move, end = run.model() - start, problem.value(run.model())
             # Warm fits must add up to one long fit if at all possible, and a network's path is not convex.
             midway = self.control.to_be_continued or not problem.is_linear
@@ -162,7 +162,7 @@ class Driver:
         margin = 2.0 if self.run.streaming else 1 + 1e-9
         if objective <= 0.99 * margin * self.run.baseline:
             return False
-        with self._recorder.off_the_books(timed=True):
+        with self._recorder.uncounted(timed=True):
             end = self.problem.value(self.run.model())
         if end <= margin * self.run.baseline or end <= margin * self._start_value:
             return False
@@ -183,7 +183,7 @@ class Driver:
 
     @cached_property
     def _start_value(self) -> float:
-        with self._recorder.off_the_books(timed=True):
+        with self._recorder.uncounted(timed=True):
             return self.problem.value(self._start) if self._start.any() else self.run.baseline
 
     def _record(self, epoch: Epoch | Iteration) -> float:
@@ -192,7 +192,7 @@ class Driver:
         fields = {"step": epoch.step, "sample_size": epoch.sample_size}
         fields |= epoch.details if isinstance(epoch, Iteration) else {}
         if self.control.exact_history or self.validation:
-            with self._recorder.off_the_books():
+            with self._recorder.uncounted():
                 model = self.run.model()
                 if self.control.exact_history:
                     objective = self.problem.value(model)

@@ -22,7 +22,7 @@ class Recorder:
         self._entries: list[dict[str, float]] = []
 
     @contextmanager
-    def off_the_books(self, timed: bool = False) -> Iterator[None]:
+    def uncounted(self, timed: bool = False) -> Iterator[None]:
         start, evaluations = time.perf_counter(), self._problem.evaluations
         yield
         self._problem.evaluations = evaluations

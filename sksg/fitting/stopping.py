@@ -15,9 +15,9 @@ from sksg.core.problem import Problem
 from sksg.fitting.history import Recorder
 from sksg.fitting.separation import has_no_minimum
 from sksg.solvers.base import Epoch, Run, Solver
-from sksg.solvers.newton.iteration import Descent
+from sksg.solvers.newton.iteration import NewtonIteration
 
-_CHALLENGE_STEPS = 100
+_VERIFICATION_STEPS = 100
 _WRAPPERS = ("sksg.", "sklearn.callback.")
 
 
@@ -33,7 +33,7 @@ class Control(NamedTuple):
     """Whether this is one of a series of warm fits."""
 
 
-class Verdict(Enum):
+class StopReason(Enum):
     CONVERGED = auto()
     STALLED = auto()
     CALLED_OFF = auto()
@@ -55,7 +55,7 @@ class Plateau:
 
 
 @dataclass
-class Judge:
+class StoppingRule:
     """Decides when a run ends, and whether it has converged."""
 
     problem: Problem
@@ -72,9 +72,9 @@ class Judge:
         self.start_over()
 
     def start_over(self) -> None:
-        self._plateau, self._next_challenge = Plateau(), 0
+        self._plateau, self._next_verification = Plateau(), 0
 
-    def verdict(self, n_iter: int, epoch: Epoch, watched: float) -> Verdict | None:
+    def verdict(self, n_iter: int, epoch: Epoch, watched: float) -> StopReason | None:
         """Return why the fit should stop here, or None."""
         control, pace = self.control, self.run.pace
         if self.run.tol is None:
@@ -89,21 +89,21 @@ class Judge:
             if not (self._plateau.length >= 3 * patience if patient and not brisk else level):
                 return None
             settled = self.problem.loss.has_optimum and not control.early_stopping
-            return Verdict.CONVERGED if settled else Verdict.STALLED
+            return StopReason.CONVERGED if settled else StopReason.STALLED
         self._certified = epoch.gap is not None and math.isfinite(epoch.gap)
         if epoch.gap is not None:
             # A gap as large as the objective is the bound that always holds, and says nothing.
             unknown = epoch.gap >= watched and epoch.gap > allowed
             self.optimality = math.inf if unknown else self.run.relative(epoch.gap, watched)
-            return Verdict.CONVERGED if epoch.gap <= allowed else None
+            return StopReason.CONVERGED if epoch.gap <= allowed else None
         if not level:
             return None
         if self.solver.is_noisy(self.problem) and not pace.schedule.can_lower_noise(pace.memory):
-            return Verdict.STALLED
-        if n_iter < self._next_challenge:
+            return StopReason.STALLED
+        if n_iter < self._next_verification:
             return None
-        self._next_challenge = n_iter + max(control.n_iter_no_change, n_iter // 4)
-        return Verdict.CONVERGED if self._is_optimal() else None
+        self._next_verification = n_iter + max(control.n_iter_no_change, n_iter // 4)
+        return StopReason.CONVERGED if self._is_optimal() else None
 
     def conclude(self, out_of_budget: bool) -> bool:
         """Return whether a run that ended without converging has done so after all. Warn if it fell short."""
@@ -133,7 +133,7 @@ class Judge:
         """Return whether the model has been heading for infinity. Warn if so."""
         if self.run.tol is None or not self._seeks_optimum:
             return False
-        with self.recorder.off_the_books(timed=True):
+        with self.recorder.uncounted(timed=True):
             if not has_no_minimum(self.problem, self.run.model(), self.run.allowance):
                 return False
         cause = (
@@ -152,8 +152,8 @@ class Judge:
         return self.problem.is_linear and self.problem.loss.has_optimum and not self.control.early_stopping
 
     def _is_optimal(self) -> bool:
-        with self.recorder.off_the_books(timed=True):
-            self.optimality, optimal = challenge(self.problem, self.run)
+        with self.recorder.uncounted(timed=True):
+            self.optimality, optimal = verify(self.problem, self.run)
         return optimal
 
 
@@ -164,7 +164,7 @@ def warn(message: str) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=1 + len(list(inside)))
 
 
-def challenge(problem: Problem, run: Run) -> tuple[float, bool]:
+def verify(problem: Problem, run: Run) -> tuple[float, bool]:
     """Run Newton's method from the model. Return the model's relative gap, and whether that is within `tol`.
 
     A plateau alone proves nothing: a step that is too small or too large makes one anywhere. The
@@ -173,7 +173,7 @@ def challenge(problem: Problem, run: Run) -> tuple[float, bool]:
     start, gain = problem.value(run.model()), 0.0
     allowed = run.allowance(start)
     for iterate in islice(
-        Descent(problem, lambda _: allowed / 4, {}).iterates(run.model()), _CHALLENGE_STEPS
+        NewtonIteration(problem, lambda _: allowed / 4, {}).iterates(run.model()), _VERIFICATION_STEPS
     ):
         gain = max(gain, start - iterate.value)
         if gain > allowed:

@@ -25,6 +25,6 @@ def pulled_back(kind: int, h: Any, slope: Any) -> Any:
     return slope - slope * h * h if kind == TANH else slope * (h - h * h)
 
 
-def bend_over_rate(kind: int, h: Any) -> Any:
+def second_over_first_derivative(kind: int, h: Any) -> Any:
     """Return the second derivative over the first."""
     return 0.0 if kind == RELU else -2 * h if kind == TANH else 1 - 2 * h

@@ -198,10 +198,10 @@ def envelope(code: int, z: float, y: float, parameter: float, width: float) -> t
             (-parameter if code == HUBER else low),
             (parameter if code == HUBER else high),
         )
-    excess, bend = z - centre - _clip(z - centre, margin), 1 / (softness + width)
-    slope = min(max(excess * bend, low), high)
+    excess, second = z - centre - _clip(z - centre, margin), 1 / (softness + width)
+    slope = min(max(excess * second, low), high)
     curved = low < slope and slope < high and (excess != 0 or margin == 0)
-    return slope * (excess - slope * (softness + width) / 2), slope, (bend if curved else 0.0)
+    return slope * (excess - slope * (softness + width) / 2), slope, (second if curved else 0.0)
 
 
 class Loss(NamedTuple):

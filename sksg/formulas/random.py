@@ -26,8 +26,8 @@ def below(n: Any, seed: Any, draw: Any, i: Any) -> Any:
 
 
 @register_jitable
-def is_kept(chance: float, seed: int, draw: int, i: int) -> bool:
-    return int(below(2**31, seed, draw, i)) + 1 <= chance * 2**31
+def is_kept(probability: float, seed: int, draw: int, i: int) -> bool:
+    return int(below(2**31, seed, draw, i)) + 1 <= probability * 2**31
 
 
 @register_jitable

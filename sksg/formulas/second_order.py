@@ -12,14 +12,14 @@ from sksg.formulas.losses import Pair, envelope, pointwise, second_derivative, s
 @register_jitable
 def damped(smoothing: float, code: int, z: float, y: float, parameter: float, damping: float) -> float:
     if smoothing:
-        loss, slope, bend = envelope(code, z, y, parameter, smoothing)
+        loss, slope, second = envelope(code, z, y, parameter, smoothing)
     else:
-        (loss, slope), bend = pointwise(code, z, y, parameter), second_derivative(code, z, y, parameter)
+        (loss, slope), second = pointwise(code, z, y, parameter), second_derivative(code, z, y, parameter)
     # Near its least value, a loss that is computed as a difference is all rounding.
     return (
-        max(bend, damping * slope * slope / (2 * loss + 1e-12 * math.fabs(slope) + 1e-300))
+        max(second, damping * slope * slope / (2 * loss + 1e-12 * math.fabs(slope) + 1e-300))
         if damping
-        else bend
+        else second
     )
 
 

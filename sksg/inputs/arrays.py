@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from sksg.backends.choice import on_gpu, on_host
 from sksg.backends.cpu.rows.scans import all_finite, inspect_indices
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.inputs.dates import without_dates
 
@@ -236,10 +236,10 @@ def as_weights(weights: Any, n_rows: int, name: str) -> Array | None:
     return weights
 
 
-def as_sample(matrix: Any, targets: Array, weights: Any, suffix: str) -> Sample:
+def as_dataset(matrix: Any, targets: Array, weights: Any, suffix: str) -> Dataset:
     if len(targets) != matrix.shape[0]:
         raise ValueError(
             f"Found inconsistent numbers of samples: X{suffix} has {matrix.shape[0]} rows and "
             f"y{suffix} has {len(targets)}."
         )
-    return Sample(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}")).reweighted()
+    return Dataset(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}")).reweighted()

@@ -13,11 +13,11 @@ from sklearn.utils.validation import validate_data
 from sksg.backends.cluster import pairing
 from sksg.backends.cluster.blocks import Blocks, aligned, mapped
 from sksg.backends.cluster.problem import BlockProblem
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
 from sksg.inputs import labels
-from sksg.inputs.arrays import as_matrix, as_sample, check_finite
+from sksg.inputs.arrays import as_dataset, as_matrix, check_finite
 
 if TYPE_CHECKING:
     from sksg.estimators.base import BaseSG
@@ -31,8 +31,8 @@ class MatrixKind(NamedTuple):
 
 
 @dataclass
-class LazySample:
-    """A `Sample` in blocks, none of them empty."""
+class BlockDataset:
+    """A `Dataset` in blocks, none of them empty."""
 
     blocks: Blocks
     counts: list[int]
@@ -43,18 +43,18 @@ class LazySample:
     def n_rows(self) -> int:
         return sum(self.counts)
 
-    def total(self, function: Callable[[Sample], Any], add: Callable[[Any, Any], Any]) -> Any:
+    def total(self, function: Callable[[Dataset], Any], add: Callable[[Any, Any], Any]) -> Any:
         return self.blocks.total(function, add=add)
 
-    def problem(self, build: Callable[[Sample], Problem]) -> Problem:
+    def problem(self, build: Callable[[Dataset], Problem]) -> Problem:
         return BlockProblem(self.blocks.then(build), self.counts)
 
-    def changed(self, step: Callable[[Sample], Sample]) -> "LazySample":
+    def changed(self, step: Callable[[Dataset], Dataset]) -> "BlockDataset":
         """Apply a step that changes the rows or their weights. That takes a round."""
         blocks = self.blocks.then(step)
         return _counted(blocks, blocks.each(_size), self.X)
 
-    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["LazySample", "LazySample"]:
+    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["BlockDataset", "BlockDataset"]:
         """A block may hold one row of a class, so this does not stratify."""
         kept, held_out = (self.changed(partial(_part, fraction, seed, stratify, side)) for side in (0, 1))
         if not (kept.counts and held_out.counts):
@@ -62,9 +62,9 @@ class LazySample:
         return kept, held_out
 
 
-def lazy_sample(
+def block_dataset(
     estimator: "BaseSG", data: tuple[Any, Any, Any], suffix: str, reset: bool, learn: Callable[[Any], int]
-) -> tuple[LazySample, int]:
+) -> tuple[BlockDataset, int]:
     """Check all blocks. `learn` takes a `y` that has every label, and returns the number of outputs."""
     X, names = data[0], [f"{name}{suffix}" for name in ("X", "y", "sample_weight")]
     if X.ndim != 2:
@@ -75,7 +75,7 @@ def lazy_sample(
         raise ValueError(f"{names[0]} has no rows.")
     bare = clone(estimator).set_params(n_jobs=1)
     sizes, kinds, ys, checksums = zip(
-        *blocks.each(partial(_survey, bare, suffix), list(numbered)), strict=True
+        *blocks.each(partial(_summary, bare, suffix), list(numbered)), strict=True
     )
     width = kinds[0].shape[1]
     if any(kind.shape[1] != width for kind in kinds):
@@ -113,7 +113,7 @@ def lazy_outputs(estimator: Any, method: str, X: Any) -> Any:
     )
 
 
-def _survey(
+def _summary(
     estimator: Any, suffix: str, block: list[Any], k: int
 ) -> tuple[tuple[int, float], MatrixKind, Array, int]:
     """Return the block's size, its kind, targets that stand for its own, and its checksum."""
@@ -125,30 +125,30 @@ def _survey(
             few = y.max(axis=0, keepdims=True)
         else:
             few = labels.distinct(y := labels.as_labels(y, f"y{suffix}"), f"y{suffix}")
-        size = _size(as_sample(X, y, block[2], suffix))
+        size = _size(as_dataset(X, y, block[2], suffix))
         return size, MatrixKind(X.shape, X.dtype), few, pairing.checksum(X, *block[1:])
     except ValueError as error:
         raise ValueError(f"In block {k}: {error}") from error
 
 
-def _prepared(estimator: Any, suffix: str, n_outputs: int, block: list[Any]) -> Sample:
+def _prepared(estimator: Any, suffix: str, n_outputs: int, block: list[Any]) -> Dataset:
     X, (y, weights, checksum) = as_matrix(block[0], "X"), block[1:]
     if checksum is not None:
         pairing.check_unchanged([X, y, weights], checksum)
-    return as_sample(X, estimator._encode(y, f"y{suffix}", n_outputs), weights, suffix)
+    return as_dataset(X, estimator._encode(y, f"y{suffix}", n_outputs), weights, suffix)
 
 
-def _size(sample: Sample) -> tuple[int, float]:
-    return sample.n_rows, sample.weight
+def _size(dataset: Dataset) -> tuple[int, float]:
+    return dataset.n_rows, dataset.weight
 
 
-def _counted(blocks: Blocks, sizes: Any, kind: MatrixKind) -> LazySample:
+def _counted(blocks: Blocks, sizes: Any, kind: MatrixKind) -> BlockDataset:
     kept = [k for k, (count, _) in enumerate(sizes) if count]
-    return LazySample(
+    return BlockDataset(
         blocks.only(kept), [sizes[k][0] for k in kept], sum(weight for _, weight in sizes), kind
     )
 
 
-def _part(fraction: float, seed: int, labelled: bool, side: int, sample: Sample) -> Sample:
-    rows = Sampler(seed).shuffled(sample.dispensable_rows(labelled))
-    return sample.without_and_only(rows[: round(fraction * len(rows))])[side]
+def _part(fraction: float, seed: int, labelled: bool, side: int, dataset: Dataset) -> Dataset:
+    rows = Sampler(seed).shuffled(dataset.dispensable_rows(labelled))
+    return dataset.without_and_only(rows[: round(fraction * len(rows))])[side]

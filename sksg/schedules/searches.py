@@ -80,8 +80,8 @@ class Armijo(LineSearch):
             if there.value <= here.value - self.sufficient * distance / step or step <= least:
                 if self.start == "secant":
                     change = there.gradient - here.gradient
-                    bend = float(move @ change)
-                    memory["guess"] = bend / float(change @ change) if bend > 0 else 2 * step
+                    curvature = float(move @ change)
+                    memory["guess"] = curvature / float(change @ change) if curvature > 0 else 2 * step
                 return step, there
             step *= self.cut
         return None

@@ -8,8 +8,8 @@ from sksg.core.checks import check_number
 from sksg.core.problem import Array
 from sksg.solvers.base import Run
 from sksg.solvers.registry import register
-from sksg.solvers.restoration import Restoration, Step
-from sksg.solvers.trust_region import Samples, norm
+from sksg.solvers.restoration import Restoration, TrialStep
+from sksg.solvers.trust_region import SampledObjective, norm
 
 
 @register("iretr")
@@ -72,15 +72,17 @@ class IRETR(Restoration):
         check_number("cg_max_iter", self.cg_max_iter, "[1, inf)", integer=True)
         check_number("eta_growth", self.eta_growth, "(0, 1)")
 
-    def step(self, samples: Samples, run: Run, x: Array, rows: Array | None, radius: float) -> Step:
+    def step(
+        self, samples: SampledObjective, run: Run, x: Array, rows: Array | None, radius: float
+    ) -> TrialStep:
         size = samples.problem.n_rows if rows is None else len(rows)
         value, gradient = samples.value_and_gradient(x, rows)
         part = max(math.ceil(self.hessian_share * size), self.min_hessian_size)
         hessian = samples.problem.hessian(x, samples.draw(part) if rows is None else rows[:part])
-        move, fall = self._steihaug(gradient, hessian, radius)
-        return Step(move, value, fall, size, norm(gradient))
+        move, decrease = self._steihaug(gradient, hessian, radius)
+        return TrialStep(move, value, decrease, size, norm(gradient))
 
-    def verdict(self, step: Step, actual: float, predicted: float, radius: float) -> tuple[bool, float]:
+    def verdict(self, step: TrialStep, actual: float, predicted: float, radius: float) -> tuple[bool, float]:
         if not actual >= self.eta_1 * predicted:
             return False, self.cut
         return True, self.growth if actual >= self.eta_growth * predicted else 1.0
@@ -89,23 +91,23 @@ class IRETR(Restoration):
         self, gradient: Array, hessian: Callable[[Array], Array], radius: float
     ) -> tuple[Array, float]:
         """Return a step that lowers `g.s + s.Hs / 2` within the radius, and by how much."""
-        move, residual, direction, fall = 0 * gradient, gradient.copy(), -gradient, 0.0
+        move, residual, direction, decrease = 0 * gradient, gradient.copy(), -gradient, 0.0
         squared = float(gradient @ gradient)
         enough = self.cg_tol**2 * squared
         for _ in range(self.cg_max_iter):
             if not squared > enough:
                 break
             product = hessian(direction)
-            bend, to_edge = float(direction @ product), _reach(move, direction, radius)
-            length = squared / bend if bend * to_edge > squared else to_edge
+            curvature, to_edge = float(direction @ product), _reach(move, direction, radius)
+            length = squared / curvature if curvature * to_edge > squared else to_edge
             move += length * direction
-            fall += length * (squared - length * bend / 2)
+            decrease += length * (squared - length * curvature / 2)
             if length == to_edge:
                 break
             residual += length * product
             previous, squared = squared, float(residual @ residual)
             direction = squared / previous * direction - residual
-        return move, fall
+        return move, decrease
 
 
 def _reach(start: Array, direction: Array, radius: float) -> float:

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from sksg.core.checks import check_number
 from sksg.core.problem import Array, Problem
 from sksg.solvers.base import Run
-from sksg.solvers.trust_region import Samples, Trial, TrustRegion
+from sksg.solvers.trust_region import SampledObjective, Trial, TrustRegion
 
 
-class Step(NamedTuple):
+class TrialStep(NamedTuple):
     """A step, from a model of the objective on the trial sample."""
 
     move: Array
     value: float
     """The objective on that sample before the step."""
-    fall: float
+    decrease: float
     """How much the model expects it to fall."""
     gradient_size: int
     gradient_norm: float
@@ -41,10 +41,12 @@ class Restoration(TrustRegion):
         check_number("whole_share", self.whole_share, "(0, 1]")
         check_number("theta", self.theta, "(0, 1)")
 
-    def step(self, samples: Samples, run: Run, x: Array, rows: Array | None, radius: float) -> Step:
+    def step(
+        self, samples: SampledObjective, run: Run, x: Array, rows: Array | None, radius: float
+    ) -> TrialStep:
         raise NotImplementedError
 
-    def verdict(self, step: Step, actual: float, predicted: float, radius: float) -> tuple[bool, float]:
+    def verdict(self, step: TrialStep, actual: float, predicted: float, radius: float) -> tuple[bool, float]:
         """Return whether to accept the step, and the factor on the radius."""
         raise NotImplementedError
 
@@ -58,7 +60,7 @@ class Restoration(TrustRegion):
             for name in ("size", "stored", "theta", *(() if run.streaming else ("radius",))):
                 state.pop(name, None)
 
-    def iterate(self, samples: Samples, run: Run, x: Array, radius: float) -> Trial:
+    def iterate(self, samples: SampledObjective, run: Run, x: Array, radius: float) -> Trial:
         n, state = samples.problem.n_rows, run.state
         first = n if run.streaming else math.ceil(self.first_share * n)
         if "size" not in state:
@@ -74,7 +76,7 @@ class Restoration(TrustRegion):
         step = self.step(samples, run, x, rows, radius)
 
         # `stored` is from the previous sample and `step.value` from this one. Either alone stalls.
-        gain, progress = stored - step.value + step.fall, (restored - size) / n
+        gain, progress = stored - step.value + step.decrease, (restored - size) / n
         if progress and theta * gain + (1 - theta) * progress < self.eta_1 * progress:
             theta = state["theta"] = min(theta, (1 - self.eta_1) * progress / (progress - gain))
         predicted = theta * gain + (1 - theta) * progress

@@ -7,8 +7,8 @@ from sksg.core.checks import check_flag, check_number
 from sksg.core.problem import Array
 from sksg.solvers.base import Run
 from sksg.solvers.registry import register
-from sksg.solvers.restoration import Restoration, Step
-from sksg.solvers.trust_region import Samples, Trial, norm, size_for
+from sksg.solvers.restoration import Restoration, TrialStep
+from sksg.solvers.trust_region import SampledObjective, Trial, norm, size_for
 
 
 @register("sirtr")
@@ -75,7 +75,9 @@ class SIRTR(Restoration):
         check_number("stall_tol", self.stall_tol, also=(None,))
         check_number("stall_passes", self.stall_passes, "(0, inf)")
 
-    def step(self, samples: Samples, run: Run, x: Array, rows: Array | None, radius: float) -> Step:
+    def step(
+        self, samples: SampledObjective, run: Run, x: Array, rows: Array | None, radius: float
+    ) -> TrialStep:
         n = samples.problem.n_rows
         whole = run.state["size"] == n
         size = math.ceil(self.gradient_share * (n if rows is None else len(rows)))
@@ -86,13 +88,13 @@ class SIRTR(Restoration):
         gradient = samples.value_and_gradient(x, samples.draw(size) if rows is None else rows[:size])[1]
         slope = norm(gradient)
         value = run.state["stored"] if whole else samples.value(x, rows)
-        return Step(-radius / (slope or 1.0) * gradient, value, radius * slope, size, slope)
+        return TrialStep(-radius / (slope or 1.0) * gradient, value, radius * slope, size, slope)
 
-    def verdict(self, step: Step, actual: float, predicted: float, radius: float) -> tuple[bool, float]:
+    def verdict(self, step: TrialStep, actual: float, predicted: float, radius: float) -> tuple[bool, float]:
         accepted = actual >= self.eta_1 * predicted and step.gradient_norm >= self.eta_2 * radius
         return accepted, self.growth if accepted else self.cut
 
-    def iterate(self, samples: Samples, run: Run, x: Array, radius: float) -> Trial:
+    def iterate(self, samples: SampledObjective, run: Run, x: Array, radius: float) -> Trial:
         state, before = run.state, run.state.get("stored", math.inf)
         trial = super().iterate(samples, run, x, radius)
         if self.stall_tol is None or trial.x is None:

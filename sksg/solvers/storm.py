@@ -6,7 +6,7 @@ from sksg.core.checks import check_flag, check_number
 from sksg.core.problem import Array
 from sksg.solvers.base import Run
 from sksg.solvers.registry import register
-from sksg.solvers.trust_region import Samples, Trial, TrustRegion, norm, size_for
+from sksg.solvers.trust_region import SampledObjective, Trial, TrustRegion, norm, size_for
 
 
 @register("storm")
@@ -52,7 +52,7 @@ class STORM(TrustRegion):
         check_number("eta_2", self.eta_2)
         check_flag("paired", self.paired)
 
-    def iterate(self, samples: Samples, run: Run, x: Array, radius: float) -> Trial:
+    def iterate(self, samples: SampledObjective, run: Run, x: Array, radius: float) -> Trial:
         n, k = samples.problem.n_rows, run.state.get("k", 0)
         run.state["k"] = k + 1
         size = min(n, max(int(self.rows_per_iteration) * k + len(x) + 1, size_for(radius, n)))

@@ -54,7 +54,7 @@ class Pool(NamedTuple):
     """The rows that one epoch visits, and the smoothness of their terms."""
 
     rows: Array
-    boost: Array | None = None
+    importance: Array | None = None
     largest: float = np.nan
     mean: float = np.nan
     largest_unsplit: float = np.nan
@@ -76,8 +76,8 @@ def balanced_pool(problem: Problem) -> Pool:
         return Pool(rows, None, largest, mean, largest)
     copies = np.maximum(np.ceil(bounds / unit), 1)
     rows = np.repeat(rows, copies.astype(np.intp))
-    boost = len(rows) / problem.n_rows / copies
-    return Pool(rows, boost, float((bounds * boost).max()), mean, largest)
+    importance = len(rows) / problem.n_rows / copies
+    return Pool(rows, importance, float((bounds * importance).max()), mean, largest)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -135,19 +135,21 @@ class SweepSolver(Solver):
         state.update({name: problem.zeros() for name in "ab"[: update.n_states] if name not in state})
         memory = Memory(state.get("a"), state.get("b"), state.get("t", 0), state.get("travel", 0.0))
         memory.length = pace.memory.get("length", pace.eta0)
-        sweep = problem.sweeper(Sweep(run.x, update, memory, size, estimate, run.average, pool.boost, length))
+        sweep = problem.sweeper(
+            Sweep(run.x, update, memory, size, estimate, run.average, pool.importance, length)
+        )
         while True:
             steps = pace.peek(-(-count // size), size)
             if run.average:
                 run.average.skip = max(0, (run.average_from - run.rows_seen - 1) // size)
-            swept = sweep(self.order(problem, run, pool.rows, count), steps)
+            outcome = sweep(self.order(problem, run, pool.rows, count), steps)
             state["t"], state["travel"] = memory.t, memory.travel
-            pace.t += swept.steps
-            run.rows_seen += swept.rows
+            pace.t += outcome.steps
+            run.rows_seen += outcome.rows
             step = steps.item(0)
             if length and length.searches:
                 step = pace.memory["length"] = memory.length
-            yield Epoch(swept.loss + problem.penalty(run.x), step, size)
+            yield Epoch(outcome.loss + problem.penalty(run.x), step, size)
 
     def _pool(self, problem: Problem, run: Run) -> Pool:
         if "pool" not in run.scratch:

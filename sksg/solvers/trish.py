@@ -98,5 +98,5 @@ class TRish(SweepSolver):
             length=Length(trish_length, (1.0, 1.0)),
         )
         rows = np.arange(problem.n_rows, dtype=np.uint32)
-        swept = problem.sweeper(sweep)(self.order(problem, run, rows, len(rows)), np.array([step]))
-        return swept.norms, swept.steps
+        outcome = problem.sweeper(sweep)(self.order(problem, run, rows, len(rows)), np.array([step]))
+        return outcome.norms, outcome.steps

@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     last: bool = False
 
 
-class Samples:
+class SampledObjective:
     """Evaluates the objective on samples, and never twice on all rows at one point.
 
     Points are told apart by identity, so they must not be changed in place.
@@ -88,7 +88,7 @@ class TrustRegion(Solver):
     def first_step(self, problem: Problem, run: Run) -> float:
         return self.first_radius
 
-    def iterate(self, samples: Samples, run: Run, x: Array, radius: float) -> Trial:
+    def iterate(self, samples: SampledObjective, run: Run, x: Array, radius: float) -> Trial:
         """Try one step from `x`. The method's own state goes in `run.state`."""
         raise NotImplementedError
 
@@ -96,7 +96,7 @@ class TrustRegion(Solver):
         """Drop what `run.state` holds about rows, unless they are still the same."""
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch | Iteration]:
-        n, state, x, samples = problem.n_rows, run.state, run.x.copy(), Samples(problem, run)
+        n, state, x, samples = problem.n_rows, run.state, run.x.copy(), SampledObjective(problem, run)
         self.forget_rows(problem, run)
         if state.get("radius", 0.0) < self.min_radius:
             state["radius"] = run.pace.level

@@ -18,7 +18,7 @@ from sklearn.base import clone
 
 from sksg import SGClassifier, SGRegressor
 from sksg.backends.cpu.rows import threads
-from sksg.backends.cpu.stream.learner import Stream
+from sksg.backends.cpu.stream.learner import OnlineLearner
 from tests.reference import parameters
 from tests.samples import estimator, make, outputs, short_budget, stream
 
@@ -66,7 +66,7 @@ def test_a_bad_chunk_changes_nothing(fault, task, layout):
 def test_an_interrupted_call_is_undone(given, size, layout, first, monkeypatch):
     X, y = make("regression", n=500, d=3000, density=0.004)
     model = stream(SGRegressor(random_state=0), X[:40], y[:40], 10, layouts=(first,)).set_params(**given)
-    before, twin, learn = pickle.dumps(model), copy.deepcopy(model), Stream.learn
+    before, twin, learn = pickle.dumps(model), copy.deepcopy(model), OnlineLearner.learn
 
     def interrupted(*arguments):
         learn(*arguments)
@@ -74,7 +74,7 @@ def test_an_interrupted_call_is_undone(given, size, layout, first, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(threads, "_WORK_PER_PIECE", 1000)
-        patch.setattr(Stream, "learn", interrupted)
+        patch.setattr(OnlineLearner, "learn", interrupted)
         model.partial_fit(layout(X[40 : 40 + size]), y[40 : 40 + size])
     assert pickle.dumps(model) == before
     assert_array_equal(*(parameters(each.partial_fit(layout(X), y)) for each in (model, twin)))

@@ -32,12 +32,12 @@ def test_value_slope_and_curvature_bound(loss):
         else rng.poisson(1.5, len(z)) * 1.0
     )
     parameter = 0.3 if isinstance(loss.parameter, str) else loss.parameter
-    value, slope, bend = compiled(loss.code, z, y, parameter)
+    value, slope, second = compiled(loss.code, z, y, parameter)
     up, down = (compiled(loss.code, z + h, y, parameter) for h in (1e-6, -1e-6))
 
     assert_allclose(value, loss_values(loss.name, z, y, parameter), rtol=1e-12, atol=1e-14)
     assert_allclose(slope, (up[0] - down[0]) / 2e-6, rtol=1e-6, atol=1e-7)
-    assert_allclose(bend, (up[1] - down[1]) / 2e-6, rtol=1e-6, atol=1e-7)
+    assert_allclose(second, (up[1] - down[1]) / 2e-6, rtol=1e-6, atol=1e-7)
     if loss.smooth and loss.name != "poisson":
         assert np.abs(up[1] - down[1]).max() / 2e-6 == pytest.approx(loss.curvature, rel=0.01)
 

@@ -54,20 +54,20 @@ class Reader(Protocol):
         table: Array = ...,
         norms: Array = ...,
         scores: Array = ...,
-        bends: Array = ...,
+        second_derivatives: Array = ...,
     ) -> Sums:
         """Return the sums over the rows in `order`.
 
         Of the flat arrays, `table` takes the slopes and `norms` gives the squared norms, by row number.
-        `scores` takes the scores, by place in `order`. With `bends`, also by place, the slopes are the
-        bends times the scores (for the linear loss, the bends themselves), and there is no loss.
+        `scores` takes the scores, by place in `order`. With `second_derivatives`, also by place, the slopes are the
+        second derivatives times the scores (for the linear loss, the second derivatives themselves), and there is no loss.
         """
 
 
 class Losses(Protocol):
     """Functions of the scores of the rows in `order`, which are flat and by place.
 
-    A row's bends are its weighted second derivatives in its scores, one per output. Under softmax
+    A row's second derivatives are its weighted second derivatives in its scores, one per output. Under softmax
     they are the probabilities times the row's weight, from which the matrix `diag(p) - p p'` follows.
     """
 
@@ -80,8 +80,10 @@ class Losses(Protocol):
     def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
         """Return the sum of the losses with their kinks, and of their heights above the smoothed tangents."""
 
-    def bends(self, data: Data, order: Array, scores: Array, damping: float, share: float) -> Array:
-        """Return a line of bends per row, times `share`. `Curvature.measure` tells the rest."""
+    def second_derivatives(
+        self, data: Data, order: Array, scores: Array, damping: float, share: float
+    ) -> Array:
+        """Return a line of second derivatives per row, times `share`. `Curvature.measure` tells the rest."""
 
 
 class LayerKernels(Protocol):
@@ -108,12 +110,12 @@ class LayerKernels(Protocol):
         rows: Array,
         scores: Array,
         biases: Array,
-        boosts: Array,
+        importances: Array,
         share: float,
         loss: Array,
         sums: Array,
     ) -> None:
-        """Overwrite `scores` with slopes and add losses to `loss[0]`, times `share` and any `boosts`."""
+        """Overwrite `scores` with slopes and add losses to `loss[0]`, times `share` and any `importances`."""
 
     def stepper(
         self,

@@ -13,7 +13,7 @@ import numpy as np
 
 from sksg.backends.base.data import Data, Reader
 from sksg.backends.base.linear import LinearProblem
-from sksg.core.curvature import Curvature, Detail, Diagonal, Site
+from sksg.core.curvature import Curvature, Detail, Diagonal, Evaluation
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
 from sksg.formulas.losses import LINEAR, SOFTMAX
@@ -49,37 +49,37 @@ class SampledCurvature(Curvature):
 
     def use(self, rows: Array | None) -> None:
         self._order = self._problem.physical(rows)
-        self._reach: Array | None = None
+        self._relative_norms: Array | None = None
         self._costs: dict[Detail | None, float] = {}
 
-    def at(self, x: Array) -> Site:
+    def at(self, x: Array) -> Evaluation:
         problem, scores = self._problem, self._xp.empty(len(self._order) * self.n_outputs)
         loss, gradient, _ = problem.reader.run(self._data(), x, self._order, scores=scores)
         problem.evaluations += len(self._order)
         gradient *= 1 / len(self._order)
-        return Site(x, loss / len(self._order), problem.add_l2(gradient, x), scores)
+        return Evaluation(x, loss / len(self._order), problem.add_l2(gradient, x), scores)
 
-    def along(self, start: Site, end: Site, t: float) -> tuple[float, float]:
+    def along(self, start: Evaluation, end: Evaluation, t: float) -> tuple[float, float]:
         loss, rate = self._problem.losses.along(self._data(), self._order, start.scores, end.scores, t)
         return loss / len(self._order), rate / len(self._order)
 
-    def unsmoothed(self, site: Site) -> tuple[float, float]:
-        loss, gap = self._problem.losses.unsmoothed(self._data(), self._order, site.scores)
+    def unsmoothed(self, evaluation: Evaluation) -> tuple[float, float]:
+        loss, gap = self._problem.losses.unsmoothed(self._data(), self._order, evaluation.scores)
         return loss / len(self._order), gap / len(self._order)
 
-    def measure(self, site: Site, damping: float) -> None:
-        self._damping, self._bends = (
+    def measure(self, evaluation: Evaluation, damping: float) -> None:
+        self._damping, self._second_derivatives = (
             damping,
-            self._bends_at(self._order, site.scores, damping, len(self._order)),
+            self._second_derivatives_at(self._order, evaluation.scores, damping, len(self._order)),
         )
-        self._own = self._own_part(self._bends)
-        self._thinned: tuple[Array, Array] | None = None
+        self._diagonals = self._diagonals_of(self._second_derivatives)
+        self._product_rows: tuple[Array, Array] | None = None
 
-    def drift(self, site: Site) -> float:
+    def drift(self, evaluation: Evaluation) -> float:
         rows, then, n_rows = self._drawn
         places = slice(None) if len(rows) == len(self._order) else self._xp.searchsorted(self._order, rows)
-        scores = site.scores.reshape(len(self._order), -1)[places].ravel()
-        now = self._own_part(self._bends_at(rows, scores, self._damping, n_rows))
+        scores = evaluation.scores.reshape(len(self._order), -1)[places].ravel()
+        now = self._diagonals_of(self._second_derivatives_at(rows, scores, self._damping, n_rows))
         # A row that an earlier, smaller sample held stands there for more rows than it is.
         worst = float(self._xp.fmax(then / now, 1.0).max()) if len(rows) else 1.0
         return worst * len(self._order) / n_rows
@@ -114,14 +114,17 @@ class SampledCurvature(Curvature):
         )
 
     def product(self, vector: Array) -> Array:
-        problem, (rows, bends) = self._problem, self._thin()
+        problem, (rows, second_derivatives) = self._problem, self._rows_for_products()
         problem.evaluations += len(rows)
         return problem.add_l2(
-            problem.reader.run(problem.data, vector, rows, bends=bends.ravel()).gradient, vector
+            problem.reader.run(
+                problem.data, vector, rows, second_derivatives=second_derivatives.ravel()
+            ).gradient,
+            vector,
         )
 
     def diagonal(self) -> Diagonal:
-        squares, weight = self.split(self._survey())
+        squares, weight = self.split(self._measure_diagonal())
         firsts = self.split(self._summed(self._problem.reader, self._problem.zeros()))[0]
         mean = np.divide(firsts, weight[:, None], out=np.zeros_like(firsts), where=weight[:, None] > 0)
         scatter = np.maximum(squares - weight[:, None] * (mean - self.shift) ** 2, 1e-12 * squares)
@@ -131,45 +134,50 @@ class SampledCurvature(Curvature):
         size = self._width + 1
         leverage, blocks = self._leverage(size), np.empty((self.n_outputs, size, size))
         for k in range(self.n_outputs):
-            places, boost = self._draw(None if leverage is None else leverage[:, k], self._draws(size))
-            blocks[k] = self._block_of(k, places, boost)
+            places, importance = self._draw(None if leverage is None else leverage[:, k], self._draws(size))
+            blocks[k] = self._block_of(k, places, importance)
         return blocks
 
     def matrix(self) -> Array:
         size, outputs = self._width + 1, self.n_outputs
         leverage = self._leverage(size * outputs)
-        places, boost = self._draw(
+        places, importance = self._draw(
             None if leverage is None else leverage.sum(axis=1), self._draws(size * outputs)
         )
-        self._drawn = self._order[places], self._own[places], len(self._order)
+        self._drawn = self._order[places], self._diagonals[places], len(self._order)
         if outputs == 1:
-            return self._block_of(0, places, boost)
+            return self._block_of(0, places, importance)
         matrix = np.zeros((size * outputs, size * outputs))
         if self.coupled:
-            bends = self._bends[places]
-            scales = bends * self._xp.sqrt(boost / (bends.sum(axis=1) + 1e-300))[:, None]
+            second_derivatives = self._second_derivatives[places]
+            scales = (
+                second_derivatives
+                * self._xp.sqrt(importance / (second_derivatives.sum(axis=1) + 1e-300))[:, None]
+            )
             matrix -= self._outer_gram(self._order[places], scales)
         for k in range(outputs):
-            matrix[k * size : (k + 1) * size, k * size : (k + 1) * size] = self._block_of(k, places, boost)
+            matrix[k * size : (k + 1) * size, k * size : (k + 1) * size] = self._block_of(
+                k, places, importance
+            )
         return matrix
 
     def _data(self) -> Data:
         data = self._problem.data
         return data._replace(smoothing=self.smoothing) if self.smoothing else data
 
-    def _bends_at(self, rows: Array, scores: Array, damping: float, n_rows: int) -> Array:
-        return self._problem.losses.bends(self._data(), rows, scores, damping, 1 / n_rows)
+    def _second_derivatives_at(self, rows: Array, scores: Array, damping: float, n_rows: int) -> Array:
+        return self._problem.losses.second_derivatives(self._data(), rows, scores, damping, 1 / n_rows)
 
-    def _own_part(self, bends: Array) -> Array:
+    def _diagonals_of(self, second_derivatives: Array) -> Array:
         """Return the diagonal of each row's Hessian in its scores."""
         if not self.coupled:
-            return bends
-        return bends * self._xp.maximum(
-            1 - bends / (bends @ self._xp.ones((self.n_outputs, 1)) + 1e-300), 1e-15
+            return second_derivatives
+        return second_derivatives * self._xp.maximum(
+            1 - second_derivatives / (second_derivatives @ self._xp.ones((self.n_outputs, 1)) + 1e-300), 1e-15
         )
 
-    def _block_of(self, k: int, places: Array | slice, boost: Array | float) -> Array:
-        weights = self._own[places, k] * boost
+    def _block_of(self, k: int, places: Array | slice, importance: Array | float) -> Array:
+        weights = self._diagonals[places, k] * importance
         block = self._gram(self._order[places], weights)
         if not isinstance(places, slice):
             # The leverage comes from the previous diagonal, so a feature can be missed once.
@@ -197,26 +205,30 @@ class SampledCurvature(Curvature):
         """Return each row's leverage per output, or None if drawing rows would save nothing."""
         if self._takes_all(size):
             return None
-        self._survey()
-        assert self._reach is not None
-        return self._own * self._reach
+        self._measure_diagonal()
+        assert self._relative_norms is not None
+        return self._diagonals * self._relative_norms
 
     def _draw(self, leverage: Array | None, draws: float) -> tuple[Array | slice, Array | float]:
         """Return places among the rows, and one over the chance that each had."""
         if leverage is None:
             return slice(None), 1.0
-        return self._by_chance(leverage * draws)
+        return self._bernoulli_sample(leverage * draws)
 
-    def _thin(self) -> tuple[Array, Array]:
-        """Return the rows for products, and their bends."""
-        if self._thinned is None:
-            leverage = None if self._reach is None else self._xp.einsum("ik,ik->i", self._own, self._reach)
-            places, boost = self._draw(leverage, _PRODUCT_DRAWS)
-            boost = boost if isinstance(boost, float) else boost[:, None]
-            self._thinned = self._order[places], self._bends[places] * boost
-        return self._thinned
+    def _rows_for_products(self) -> tuple[Array, Array]:
+        """Return the rows for products, and their second derivatives."""
+        if self._product_rows is None:
+            leverage = (
+                None
+                if self._relative_norms is None
+                else self._xp.einsum("ik,ik->i", self._diagonals, self._relative_norms)
+            )
+            places, importance = self._draw(leverage, _PRODUCT_DRAWS)
+            importance = importance if isinstance(importance, float) else importance[:, None]
+            self._product_rows = self._order[places], self._second_derivatives[places] * importance
+        return self._product_rows
 
-    def _survey(self) -> Array:
+    def _measure_diagonal(self) -> Array:
         """Return the Hessian's diagonal, and note each row's squared norm over the previous diagonal."""
         if self._squares is None:
             self._squares = self._summed(self._square_reader, self._problem.zeros())
@@ -224,15 +236,17 @@ class SampledCurvature(Curvature):
         inverse[: -self.n_outputs] += self._problem.l2
         np.reciprocal(inverse, out=inverse)
         inverse[-self.n_outputs :] *= self._problem.data.bias
-        self._reach = self._xp.empty(self._own.shape)
-        self._squares = self._summed(self._square_reader, inverse, scores=self._reach.ravel())
+        self._relative_norms = self._xp.empty(self._diagonals.shape)
+        self._squares = self._summed(self._square_reader, inverse, scores=self._relative_norms.ravel())
         return self._squares
 
     def _summed(self, reader: Reader, x: Array, **arrays: Array) -> Array:
         """Return the sum of the rows, weighted by their curvature."""
         self._problem.evaluations += len(self._order)
         data = self._problem.data._replace(loss=LINEAR)
-        return reader.run(data, x, self._order, True, bends=self._own.ravel(), **arrays).gradient
+        return reader.run(
+            data, x, self._order, True, second_derivatives=self._diagonals.ravel(), **arrays
+        ).gradient
 
     def _blas_cost(self, size: int) -> float:
         return (1e-11 * size**2 + 1e-9 * size) / self.speed**1.5
@@ -246,8 +260,8 @@ class SampledCurvature(Curvature):
         """Return the sum of `v v'`, where `v` strings together such a row times each of `scales[r]`."""
 
     @abstractmethod
-    def _by_chance(self, chances: Array) -> tuple[Array, Array]:
-        """Do `Sampler.by_chance`."""
+    def _bernoulli_sample(self, probabilities: Array) -> tuple[Array, Array]:
+        """Do `Sampler.bernoulli_sample`."""
 
     @abstractmethod
     def _read_squares(self) -> Reader:

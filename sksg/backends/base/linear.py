@@ -9,7 +9,7 @@ from sksg.backends.base.data import Data, Reader, Shape
 from sksg.backends.base.problem import MatrixProblem, Objective
 from sksg.backends.base.summed import ChunkedCurvature
 from sksg.core.curvature import Curvature
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Table, can_keep_scores
 from sksg.core.scaling import ROUNDING, Moments
 from sksg.formulas import losses
@@ -31,8 +31,8 @@ class LinearProblem(MatrixProblem):
 
     reader: Reader
 
-    def __init__(self, sample: Sample, objective: Objective) -> None:
-        super().__init__(sample, objective, sample.X.shape[1] * objective.n_outputs, objective.n_outputs)
+    def __init__(self, dataset: Dataset, objective: Objective) -> None:
+        super().__init__(dataset, objective, dataset.X.shape[1] * objective.n_outputs, objective.n_outputs)
 
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
         return self._evaluate(self.data, x, rows, with_gradient=False)[0]
@@ -49,12 +49,15 @@ class LinearProblem(MatrixProblem):
         order = self.physical(rows)
         scores = self.device.xp.empty(len(order) * self._outputs)
         self._evaluate(self.data, x, rows, with_gradient=False, scores=scores)
-        bends = self.losses.bends(self.data, order, scores, 0.0, 1 / len(order))
+        second_derivatives = self.losses.second_derivatives(self.data, order, scores, 0.0, 1 / len(order))
 
         def product(vector: Array) -> Array:
             self.evaluations += len(order)
             return self.add_l2(
-                self.reader.run(self.data, vector, order, bends=bends.ravel()).gradient, vector
+                self.reader.run(
+                    self.data, vector, order, second_derivatives=second_derivatives.ravel()
+                ).gradient,
+                vector,
             )
 
         return product
@@ -124,7 +127,7 @@ class LinearProblem(MatrixProblem):
     @cached_property
     def column_statistics(self) -> Moments:
         """Those of a few dozen rows, or of all if it takes that to tell whether a column is constant."""
-        rows = np.ascontiguousarray(self.sample.rows[:: max(1, self.n_rows // 64)])
+        rows = np.ascontiguousarray(self.dataset.rows[:: max(1, self.n_rows // 64)])
         rough = self.device.column_moments(self.X, None, rows)
         unsure = len(rows) < self.n_rows and len(constant_columns(rough, self.data.bias))
         return self.device.column_moments(self.X, None, self._members, self.n_jobs) if unsure else rough

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from sksg.backends.base.data import Data, Device, Shape
-from sksg.core.dataset import Sample
-from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, Swept
+from sksg.core.dataset import Dataset
+from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, SweepResult
 from sksg.core.scaling import Units
 from sksg.formulas import losses
 
@@ -32,30 +32,30 @@ class MatrixProblem(Problem):
 
     device: ClassVar[Device]
 
-    def __init__(self, sample: Sample, objective: Objective, n_penalised: int, n_free: int) -> None:
+    def __init__(self, dataset: Dataset, objective: Objective, n_penalised: int, n_free: int) -> None:
         outputs, loss, put = objective.n_outputs, objective.loss, self.device.put
         super().__init__(
-            n_rows=sample.n_rows,
+            n_rows=dataset.n_rows,
             n_parameters=n_penalised + n_free,
             n_penalised=n_penalised,
             loss=loss,
             l1=objective.l1,
             l2=objective.l2,
         )
-        self.sample, self.X, self.units, self.n_jobs = sample, sample.X, objective.units, objective.n_jobs
-        (self._height, self._width), self._outputs, self._members = self.X.shape, outputs, sample.members
+        self.dataset, self.X, self.units, self.n_jobs = dataset, dataset.X, objective.units, objective.n_jobs
+        (self._height, self._width), self._outputs, self._members = self.X.shape, outputs, dataset.members
         self.population = self.n_rows
         """The rows behind the mean of a `Table`, of which these may be a block."""
         self.sparse = hasattr(self.X, "indptr")
         self.row_size = max(1.0, len(self.X.data) / max(1, self._height) if self.sparse else self._width)
-        self.has_labels = loss.name in losses.MARGIN_LOSSES or sample.targets.shape[1] < outputs
-        self._order, self.losses = self.device.xp.asarray(sample.rows), self.device.losses(outputs)
+        self.has_labels = loss.name in losses.MARGIN_LOSSES or dataset.targets.shape[1] < outputs
+        self._order, self.losses = self.device.xp.asarray(dataset.rows), self.device.losses(outputs)
         self.data = Data(
             loss.code,
             None,
             Shape(self._width, outputs if outputs > 1 else None),
-            put(sample.targets),
-            put(np.empty(0) if sample.weights is None else sample.weights),
+            put(dataset.targets),
+            put(np.empty(0) if dataset.weights is None else dataset.weights),
             put(objective.loss_parameters),
             float(objective.fit_intercept),
             ahead=0,
@@ -68,25 +68,25 @@ class MatrixProblem(Problem):
         order = self._order[:1] if alike else self._order
         return self.losses.at_zero(data, order) / len(order)
 
-    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
-        _, update, _, size, estimate, _, boost, length = sweep
+    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
+        _, update, _, size, estimate, _, importance, length = sweep
         if length and (estimate or update.idle != "decays"):
             raise ValueError("A Length rule needs plain gradients, and an update that decays.")
         self._check_vectors(*sweep.vectors().values())
-        run = self._sweeper(sweep, self._per_physical_row(boost))
+        run = self._sweeper(sweep, self._per_physical_row(importance))
         cost = 2 if isinstance(estimate, Anchored | Recursive) else 1
 
-        def checked(order: Array, steps: Array) -> Swept:
+        def checked(order: Array, steps: Array) -> SweepResult:
             if not len(order) or len(steps) not in (1, -(-len(order) // size)):
                 raise ValueError("A sweep needs rows, and one step size per batch or one for all.")
-            swept = run(self.physical(order), np.ascontiguousarray(steps, np.float64))
-            self.evaluations += cost * swept.rows + swept.trial_rows
-            return swept
+            outcome = run(self.physical(order), np.ascontiguousarray(steps, np.float64))
+            self.evaluations += cost * outcome.rows + outcome.trial_rows
+            return outcome
 
         return checked
 
-    def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
-        """Return a sweeper over physical rows, by which `boosts` goes too, unless it is empty."""
+    def _sweeper(self, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
+        """Return a sweeper over physical rows, by which `importances` goes too, unless it is empty."""
         raise NotImplementedError
 
     def _check_vectors(self, *vectors: Array | None) -> None:
@@ -114,7 +114,7 @@ class MatrixProblem(Problem):
 
     def _mean(self, per_row: Array) -> float:
         """Return the weighted mean over the sample."""
-        weighted = per_row if self.sample.weights is None else per_row * self.sample.weights
+        weighted = per_row if self.dataset.weights is None else per_row * self.dataset.weights
         return float((weighted if self._members is None else weighted[self._members]).sum()) / self.n_rows
 
     @cached_property
@@ -122,7 +122,7 @@ class MatrixProblem(Problem):
         """How large scores have to be."""
         if self.has_labels or self.loss.log_link:
             return 1.0
-        return self._mean(np.square(self.sample.targets).mean(axis=1)) ** 0.5 or 1.0
+        return self._mean(np.square(self.dataset.targets).mean(axis=1)) ** 0.5 or 1.0
 
     @cached_property
     def _row_curvature(self) -> Array | float:
@@ -130,8 +130,8 @@ class MatrixProblem(Problem):
         curvature: Array | float = self.loss.curvature
         if self.loss.code == losses.POISSON:
             # The second derivative is the predicted mean, which goes from 1 to about the target.
-            counts = self.sample.targets.max(axis=1)
+            counts = self.dataset.targets.max(axis=1)
             curvature = np.maximum(counts, max(1.0, self._mean(counts)))
         elif not self.loss.smooth:
             curvature /= self.target_size
-        return curvature if self.sample.weights is None else curvature * self.sample.weights
+        return curvature if self.dataset.weights is None else curvature * self.dataset.weights

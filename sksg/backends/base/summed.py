@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sksg.core.curvature import Curvature, Detail, Diagonal, Site
+from sksg.core.curvature import Curvature, Detail, Diagonal, Evaluation
 from sksg.core.problem import Array, Problem
 
 Lines = tuple[Array, Array]
@@ -32,22 +32,24 @@ class SummedCurvature(Curvature):
     def _mean(self, task: Task) -> tuple[Any, ...]:
         """Average what `task` returns for each part's own curvature, which has this one's smoothing."""
 
-    def at(self, x: Array) -> Site:
+    def at(self, x: Array) -> Evaluation:
         loss, weights, intercepts, *unsmoothed = self._mean(partial(_at, self.split(x)))
-        return Site(x, float(loss), self.joined(weights, intercepts), tuple(map(float, unsmoothed)))
+        return Evaluation(x, float(loss), self.joined(weights, intercepts), tuple(map(float, unsmoothed)))
 
-    def along(self, start: Site, end: Site, t: float) -> tuple[float, float]:
+    def along(self, start: Evaluation, end: Evaluation, t: float) -> tuple[float, float]:
         move, problem = end.x - start.x, self._problem
-        site = self.at(start.x + t * move)
-        return site.loss, float((site.gradient - problem.add_l2(problem.zeros(), site.x)) @ move)
+        evaluation = self.at(start.x + t * move)
+        return evaluation.loss, float(
+            (evaluation.gradient - problem.add_l2(problem.zeros(), evaluation.x)) @ move
+        )
 
-    def unsmoothed(self, site: Site) -> tuple[float, float]:
-        return site.scores
+    def unsmoothed(self, evaluation: Evaluation) -> tuple[float, float]:
+        return evaluation.scores
 
-    def measure(self, site: Site, damping: float) -> None:
-        self._measured = partial(_measured, self.split(site.x), damping)
+    def measure(self, evaluation: Evaluation, damping: float) -> None:
+        self._measured = partial(_measured, self.split(evaluation.x), damping)
 
-    def drift(self, site: Site) -> float:
+    def drift(self, evaluation: Evaluation) -> float:
         return math.inf
 
     def is_exact(self) -> bool:
@@ -98,8 +100,12 @@ class ChunkedCurvature(SummedCurvature):
 
 
 def _at(x: Lines, part: Curvature) -> tuple[Any, ...]:
-    site = part.at(part.joined(*x))
-    return site.loss, *part.split(site.gradient), *(part.unsmoothed(site) if part.smoothing else ())
+    evaluation = part.at(part.joined(*x))
+    return (
+        evaluation.loss,
+        *part.split(evaluation.gradient),
+        *(part.unsmoothed(evaluation) if part.smoothing else ()),
+    )
 
 
 def _measured(x: Lines, damping: float, part: Curvature) -> Curvature:

@@ -12,7 +12,7 @@ import numpy as np
 from dask.task_spec import Task
 from scipy import sparse
 
-from sksg.core.dataset import Sample
+from sksg.core.dataset import Dataset
 
 # The tasks of a DataFrame that move rows between partitions. Those of an array keep a fixed order.
 _SHUFFLE = re.compile("(disk|p2p|task|simple)shuffle|hashjoin|broadcastjoin")
@@ -102,7 +102,7 @@ def check_unchanged(block: list[Any], expected: int) -> None:
         raise ValueError(f"The rows of a block changed, or changed their order, between two reads. {_ADVICE}")
 
 
-def in_fixed_order(sample: Sample) -> Sample:
+def in_fixed_order(dataset: Dataset) -> Dataset:
     """Sort the rows by a hash of their values, so that a row's number is the same in every round."""
     from pandas.util import hash_array
 
@@ -115,8 +115,8 @@ def in_fixed_order(sample: Sample) -> Sample:
             )
         return hash_array(values.ravel()).reshape(values.shape) @ factors
 
-    X, targets, weights = sample.X, sample.targets, sample.weights
+    X, targets, weights = dataset.X, dataset.targets, dataset.weights
     order = np.lexsort(
         (hashes(targets if weights is None else np.column_stack([targets, weights])), hashes(X))
     )
-    return Sample(X[order], targets[order], None if weights is None else weights[order]).reweighted()
+    return Dataset(X[order], targets[order], None if weights is None else weights[order]).reweighted()

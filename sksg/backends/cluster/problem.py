@@ -13,7 +13,7 @@ from sksg.backends.cluster.blocks import Blocks
 from sksg.backends.cluster.curvature import BlockCurvature
 from sksg.backends.cluster.sweeper import BlockSweeper
 from sksg.core.curvature import Curvature
-from sksg.core.problem import Array, Problem, Sweep, Swept, Table
+from sksg.core.problem import Array, Problem, Sweep, SweepResult, Table
 
 
 class Outline(NamedTuple):
@@ -115,7 +115,7 @@ class BlockProblem(Problem):
         self.evaluations += self.n_rows
         return Table(holder, self.shares @ np.array([table.mean for table in tables]))
 
-    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], Swept]:
+    def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         return BlockSweeper(self, sweep)
 
     def to_portable(self, x: Array) -> Array:

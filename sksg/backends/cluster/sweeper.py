@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sksg.backends.base.problem import MatrixProblem
-from sksg.core.problem import Array, Recursive, Sweep, Swept, Table
+from sksg.core.problem import Array, Recursive, Sweep, SweepResult, Table
 
 if TYPE_CHECKING:
     from sksg.backends.cluster.problem import BlockProblem
@@ -17,14 +17,16 @@ class BlockSweeper:
     def __init__(self, problem: "BlockProblem", sweep: Sweep) -> None:
         self._problem, self._sweep = problem, sweep
 
-    def __call__(self, order: Array, steps: Array) -> Swept:
+    def __call__(self, order: Array, steps: Array) -> SweepResult:
         problem, sweep, size = self._problem, self._sweep, self._sweep.batch_size
-        total, estimate = Swept(0, 0, 0.0), sweep.estimate
+        total, estimate = SweepResult(0, 0, 0.0), sweep.estimate
         for k, rows in problem.by_block(order).items():
             # A block ends in a short batch, so steps go by the rows so far.
             places = (total.rows + np.arange(0, len(rows), size)) // size
             own = sweep._replace(
-                boost=None if sweep.boost is None else sweep.boost[problem.ends[k] : problem.ends[k + 1]]
+                importance=None
+                if sweep.importance is None
+                else sweep.importance[problem.ends[k] : problem.ends[k + 1]]
             )
             own = (
                 own._replace(estimate=estimate._replace(entries=estimate.entries[k]))
@@ -32,24 +34,27 @@ class BlockSweeper:
                 else own
             )
             given = own, rows, steps[places] if len(steps) > 1 else steps, problem.n_rows
-            ((swept, after, cost),) = problem.blocks.only([k]).each(_visit, *([part] for part in given))
+            ((outcome, after, cost),) = problem.blocks.only([k]).each(_visit, *([part] for part in given))
             _take_up(own, after)
             problem.evaluations += cost
-            total = Swept(
-                *(a + b for a, b in zip(total, swept._replace(loss=swept.loss * swept.rows), strict=True))
+            total = SweepResult(
+                *(
+                    a + b
+                    for a, b in zip(total, outcome._replace(loss=outcome.loss * outcome.rows), strict=True)
+                )
             )
-            if isinstance(estimate, Recursive) and swept.rows < len(rows):
+            if isinstance(estimate, Recursive) and outcome.rows < len(rows):
                 break
         return total._replace(loss=total.loss / total.rows)
 
 
 def _visit(
     local: MatrixProblem, sweep: Sweep, rows: Array, steps: Array, population: int
-) -> tuple[Swept, Sweep, int]:
+) -> tuple[SweepResult, Sweep, int]:
     """Work on a copy, so that a task that is run again gives the same result."""
     own, local.population = _converted(sweep, local.from_portable), population
-    swept = local.sweeper(own)(rows, steps)
-    return swept, _converted(own, local.to_portable)._replace(boost=None), local.evaluations
+    outcome = local.sweeper(own)(rows, steps)
+    return outcome, _converted(own, local.to_portable)._replace(importance=None), local.evaluations
 
 
 def _converted(sweep: Sweep, convert: Callable[[Array], Array]) -> Sweep:

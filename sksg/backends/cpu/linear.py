@@ -16,12 +16,12 @@ from sksg.backends.cpu.passes.hessian import CpuCurvature
 from sksg.backends.cpu.passes.reader import CpuReader
 from sksg.backends.cpu.rows.access import aligned_zeros, as_rows, row_buffer
 from sksg.backends.cpu.rows.threads import Pieces, piece_length, share_out
-from sksg.backends.cpu.rows.unit_weights import Stretch, stretch_of
+from sksg.backends.cpu.rows.unit_weights import UnitChange, unit_change_of
 from sksg.backends.cpu.stream.epochs import OnlineSweeper
 from sksg.backends.cpu.sweeps.sweeper import sweeper
 from sksg.core.curvature import Curvature
-from sksg.core.dataset import Sample
-from sksg.core.problem import Array, Ascent, Sweep, Swept
+from sksg.core.dataset import Dataset
+from sksg.core.problem import Array, Ascent, Sweep, SweepResult
 
 _FAR = 100
 _BYTES_AHEAD = 8192  # Enough to cover the wait for memory.
@@ -30,8 +30,8 @@ _BYTES_AHEAD = 8192  # Enough to cover the wait for memory.
 class CpuLinear(LinearProblem):
     device = CPU
 
-    def __init__(self, sample: Sample, objective: Objective) -> None:
-        super().__init__(sample, objective)
+    def __init__(self, dataset: Dataset, objective: Objective) -> None:
+        super().__init__(dataset, objective)
         units = objective.units
         # Moving the centre to the intercept cancels digits: as many as it is deviations from zero.
         movable = units is None or np.abs(units.centre * units.factor).max() < _FAR
@@ -47,8 +47,8 @@ class CpuLinear(LinearProblem):
     def curvature(self) -> Curvature:
         return self.within_memory(CpuCurvature(self, self.far_origin(), self.constant_columns()))
 
-    def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
-        return sweeper(self, sweep, boosts)
+    def _sweeper(self, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
+        return sweeper(self, sweep, importances)
 
     def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
         self._check_vectors(x)
@@ -65,10 +65,10 @@ class CpuLinear(LinearProblem):
         return self.data._replace(rows=as_rows(self.X, self.units))
 
     @cached_property
-    def for_linear_steps(self) -> tuple[Data, Stretch | None]:
+    def for_linear_steps(self) -> tuple[Data, UnitChange | None]:
         """The same, or raw rows and a stretch where that is quicker."""
         if self.sparse and self._movable and self.units and not self.units.are_raw():
-            return self.data, stretch_of(self.units)
+            return self.data, unit_change_of(self.units)
         return self.standard, None
 
     def _buffer(self) -> Any:
@@ -88,7 +88,7 @@ class CpuLinear(LinearProblem):
         return norms
 
     @cached_property
-    def rarity(self) -> Array:
+    def inverse_frequency(self) -> Array:
         """Per feature, the inverse of the share of rows that have it, or 0 if none has."""
         counts, buffer, length = np.zeros(self._width), self._buffer(), piece_length(self.row_size)
         for start in range(0, self.n_rows, length):

@@ -34,8 +34,8 @@ class CudaCurvature(SampledCurvature):
             total += chunk.T @ chunk
         return total.get()
 
-    def _by_chance(self, chances: Array) -> tuple[Array, Array]:
-        return random.by_chance(chances, self._sampler)
+    def _bernoulli_sample(self, probabilities: Array) -> tuple[Array, Array]:
+        return random.bernoulli_sample(probabilities, self._sampler)
 
     def _read_squares(self) -> CudaReader:
         reader = self._reader

@@ -46,7 +46,7 @@ class CudaLayers:
         rows: Array,
         scores: Array,
         biases: Array,
-        boosts: Array,
+        importances: Array,
         share: float,
         loss: Array,
         sums: Array,
@@ -58,7 +58,7 @@ class CudaLayers:
             rows,
             scores,
             biases,
-            boosts,
+            importances,
             share,
             loss,
             cupy.empty(scores.shape),
@@ -122,7 +122,7 @@ def _to_slopes(
     rows: Array,
     scores: Array,
     biases: Array,
-    boosts: Array,
+    importances: Array,
     share: float,
     total: Array,
     lines: Array,
@@ -134,11 +134,11 @@ def _to_slopes(
             lines[r, k] = scores[r, k] + biases[k]
         loss += (
             share
-            * or_one(boosts, i)
+            * or_one(importances, i)
             * loss_and_slopes(code, targets, weights, parameters, smoothing, i, lines[r])
         )
         for k in range(biases.size):
-            scores[r, k] = share * or_one(boosts, i) * lines[r, k]
+            scores[r, k] = share * or_one(importances, i) * lines[r, k]
     add_up(total, 0, loss)
 
 

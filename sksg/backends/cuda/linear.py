@@ -15,8 +15,8 @@ from sksg.backends.cuda.problem import CudaProblem
 from sksg.backends.cuda.reader import CudaReader
 from sksg.backends.cuda.sweeper import LinearSweeper
 from sksg.core.curvature import Curvature
-from sksg.core.dataset import Sample
-from sksg.core.problem import Array, Sweep, Swept
+from sksg.core.dataset import Dataset
+from sksg.core.problem import Array, Sweep, SweepResult
 from sksg.core.scaling import Units
 from sksg.formulas.losses import LINEAR
 
@@ -24,8 +24,8 @@ from sksg.formulas.losses import LINEAR
 class CudaLinear(CudaProblem, LinearProblem):
     reader: CudaReader
 
-    def __init__(self, sample: Sample, objective: Objective) -> None:
-        super().__init__(sample, objective)
+    def __init__(self, dataset: Dataset, objective: Objective) -> None:
+        super().__init__(dataset, objective)
         origin = self.far_origin()
         if isinstance(self.X, Csr) and origin.any():
             origin[self._shares_stored < 1] = 0
@@ -35,8 +35,8 @@ class CudaLinear(CudaProblem, LinearProblem):
     def curvature(self) -> Curvature:
         return self.within_memory(CudaCurvature(self, self.reader))
 
-    def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
-        return LinearSweeper(self, self.reader, sweep, boosts, lambda: self._rarity)
+    def _sweeper(self, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
+        return LinearSweeper(self, self.reader, sweep, importances, lambda: self._inverse_frequency)
 
     def _measure_norms(self) -> Array:
         """`|(x - c) f|^2` is a score of the squared entries, plus one of the entries."""
@@ -55,7 +55,7 @@ class CudaLinear(CudaProblem, LinearProblem):
         return self._read_raw(0, zeros[:-1], zeros, True)[:-1] / self.n_rows
 
     @cached_property
-    def _rarity(self) -> Array:
+    def _inverse_frequency(self) -> Array:
         """The inverse of that, or 0. Centring gives a feature to every row."""
         shares = np.where(self.reader.units.centre != 0, 1.0, self._shares_stored)
         return np.divide(1, shares, out=shares, where=shares > 0)
@@ -63,4 +63,6 @@ class CudaLinear(CudaProblem, LinearProblem):
     def _read_raw(self, power: int, origin: Array, x: Array, with_sums: bool, **arrays: Array) -> Array:
         reader = CudaReader(self.X, origin, Units(np.zeros(self._width), np.ones(self._width)), power)
         data = self.data._replace(loss=LINEAR, shape=Shape(self._width, None))
-        return reader.run(data, x, self._order, with_sums, bends=cupy.ones(self.n_rows), **arrays).gradient
+        return reader.run(
+            data, x, self._order, with_sums, second_derivatives=cupy.ones(self.n_rows), **arrays
+        ).gradient

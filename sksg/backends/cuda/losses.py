@@ -33,10 +33,20 @@ class CudaLosses:
         for_each(_sum_kinked, len(order), *targets_of(data), order, scores.reshape(-1, self._outputs), totals)
         return tuple(totals.get().tolist())
 
-    def bends(self, data: Data, order: Array, scores: Array, damping: float, share: float) -> Array:
-        bends = scores.reshape(-1, self._outputs).copy()
-        for_each(_to_bends, len(order), *targets_of(data), order, bends, float(damping), share)
-        return bends
+    def second_derivatives(
+        self, data: Data, order: Array, scores: Array, damping: float, share: float
+    ) -> Array:
+        second_derivatives = scores.reshape(-1, self._outputs).copy()
+        for_each(
+            _to_second_derivatives,
+            len(order),
+            *targets_of(data),
+            order,
+            second_derivatives,
+            float(damping),
+            share,
+        )
+        return second_derivatives
 
     def _slopes(self, data: Data, order: Array, scores: Array) -> Array:
         total = cupy.zeros(1)
@@ -113,7 +123,7 @@ def _sum_kinked(
     add_up(totals, 1, gap)
 
 
-def _to_bends(
+def _to_second_derivatives(
     code: int,
     targets: Array,
     weights: Array,

@@ -18,11 +18,11 @@ def laps(rows: Array, count: int, sampler: Sampler) -> Array:
     return order
 
 
-def by_chance(chances: Array, sampler: Sampler) -> tuple[Array, Array]:
-    kept = cupy.empty(len(chances), bool)
-    for_each(_keep, len(kept), cupy.ascontiguousarray(chances), sampler.seed, sampler.next_draw(), kept)
+def bernoulli_sample(probabilities: Array, sampler: Sampler) -> tuple[Array, Array]:
+    kept = cupy.empty(len(probabilities), bool)
+    for_each(_keep, len(kept), cupy.ascontiguousarray(probabilities), sampler.seed, sampler.next_draw(), kept)
     places = cupy.flatnonzero(kept)
-    return places, 1 / cupy.fmin(chances[places], 1.0)
+    return places, 1 / cupy.fmin(probabilities[places], 1.0)
 
 
 def _permute(rows: Array, seed: int, draw: int, lap: Array) -> None:
@@ -30,6 +30,6 @@ def _permute(rows: Array, seed: int, draw: int, lap: Array) -> None:
         lap[i] = rows[permuted(i, int(rows.size), seed, draw)]
 
 
-def _keep(chances: Array, seed: int, draw: int, kept: Array) -> None:
+def _keep(probabilities: Array, seed: int, draw: int, kept: Array) -> None:
     for i in range(first_item(), kept.size, item_stride()):
-        kept[i] = is_kept(chances[i] if chances[i] < 1 else 1.0, seed, draw, i)
+        kept[i] = is_kept(probabilities[i] if probabilities[i] < 1 else 1.0, seed, draw, i)

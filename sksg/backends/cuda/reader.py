@@ -45,7 +45,7 @@ class CudaReader:
         )
         arrays = (
             given.get(name, none).reshape(len(given.get(name, none)) // outputs, outputs)
-            for name in ("table", "scores", "bends")
+            for name in ("table", "scores", "second_derivatives")
         )
         model = weights, weights[-outputs:]
         launch(
@@ -89,7 +89,7 @@ def _read(
     norms: Array,
     table: Array,
     scores: Array,
-    bends: Array,
+    second_derivatives: Array,
 ) -> None:
     block, outputs, loss, squares = int(jit.blockIdx.x), int(work.shape[1]), 0.0, 0.0
     line = block * tile
@@ -103,13 +103,15 @@ def _read(
             i, own = int(order[first + r]), line + r
             for k in range(outputs if scores.size > 0 else 0):
                 scores[first + r, k] = work[own, k]
-            if bends.size == 0:
+            if second_derivatives.size == 0:
                 loss += loss_and_slopes(code, targets, row_weights, parameters, smoothing, i, work[own])
             elif code == SOFTMAX:
-                centre_moves(work[own], bends[first + r])
+                centre_moves(work[own], second_derivatives[first + r])
             for k in range(outputs):
-                if bends.size > 0:
-                    work[own, k] = bends[first + r, k] * (1.0 if code == LINEAR else work[own, k])
+                if second_derivatives.size > 0:
+                    work[own, k] = second_derivatives[first + r, k] * (
+                        1.0 if code == LINEAR else work[own, k]
+                    )
                 if table.size > 0:
                     table[i, k] = work[own, k]
                 if norms.size > 0:

@@ -1,7 +1,7 @@
 """The part of a sweep on the device that is the same for any model: its state, and one parameter's step.
 
 Between the first kernel of a sweep and the last, nothing crosses to the host. So all that a step needs
-is in three arrays: `vectors`, the `plan`, and the `ledger`, which has a line per step.
+is in three arrays: `vectors`, the `plan`, and the `step_log`, which has a line per step.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, Swept, Table
+from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, SweepResult, Table
 
 X, A, B, MEAN, REFERENCE, TOTAL = range(6)  # In the order of `Sweep.vectors`.
 L1, L2, N_PENALISED, N_STATES, ESTIMATE, SHRINKAGE, CLOCK, FIRST_AVERAGED = range(8)
@@ -42,10 +42,10 @@ class Sweeper:
         self.constants = cupy.asarray(np.array(sweep.update.constants, float))
         self.length_constants = cupy.asarray(np.array(sweep.length.constants if sweep.length else (), float))
 
-    def queue(self, order: Array, plan: Array, ledger: Array) -> None:
+    def queue(self, order: Array, plan: Array, step_log: Array) -> None:
         raise NotImplementedError
 
-    def __call__(self, order: Array, steps: Array) -> Swept:
+    def __call__(self, order: Array, steps: Array) -> SweepResult:
         size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
         lines = np.zeros((-(-len(order) // size) + 1, TRIALS + 1))
         lines[1:, SIZE], lines[0, LAST] = steps, memory.length
@@ -53,12 +53,12 @@ class Sweeper:
         plan = np.array([*self._fixed, memory.t, memory.t + 1 + average.skip if average else np.inf], float)
         for k, vector in self._lines.items():
             self.vectors[k].set(vector)
-        self.queue(order, cupy.asarray(plan), ledger := cupy.asarray(lines))
+        self.queue(order, cupy.asarray(plan), step_log := cupy.asarray(lines))
         for k, vector in self._lines.items():
             vector[:] = self.vectors[k].get()
-        return self._account(ledger.get()[1:], len(order))
+        return self._account(step_log.get()[1:], len(order))
 
-    def _account(self, lines: Array, n_rows: int) -> Swept:
+    def _account(self, lines: Array, n_rows: int) -> SweepResult:
         size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
         if self._shrinkage >= 0:
             squares = lines[:, MOVED] / lines[:, SIZE] ** 2
@@ -72,7 +72,7 @@ class Sweeper:
         if average:
             average.note(len(lines))
         rows, norms = int(counts.sum()), np.sqrt(lines[:, GG] + lines[:, GG_FREE]).sum()
-        return Swept(
+        return SweepResult(
             len(lines),
             rows,
             float(lines[:, LOSS] @ counts) / rows,
@@ -81,12 +81,12 @@ class Sweeper:
         )
 
 
-def is_spent(plan: Array, ledger: Array, s: int) -> bool:
+def is_spent(plan: Array, step_log: Array, s: int) -> bool:
     """Return whether a recursive estimate ran out before step `s`, which counts from 1."""
     if plan[SHRINKAGE] < 0 or s == 1:
         return False
-    first, last = ledger[1, SIZE], ledger[s - 1, SIZE]
-    return ledger[s - 1, MOVED] / (last * last) <= plan[SHRINKAGE] * ledger[1, MOVED] / (first * first)
+    first, last = step_log[1, SIZE], step_log[s - 1, SIZE]
+    return step_log[s - 1, MOVED] / (last * last) <= plan[SHRINKAGE] * step_log[1, MOVED] / (first * first)
 
 
 @cache
@@ -94,7 +94,7 @@ def parameter_step(formula: Callable[..., Any]) -> Callable[..., float]:
     def step_parameter(
         vectors: Array,
         plan: Array,
-        ledger: Array,
+        step_log: Array,
         constants: Any,
         s: int,
         size: float,
@@ -112,7 +112,9 @@ def parameter_step(formula: Callable[..., Any]) -> Callable[..., float]:
             gradient, l1 = gradient + share * plan[L2] * w, share * plan[L1]
         if plan[N_STATES] > 0:
             a, b = vectors[A, j], vectors[B, j]
-        after, a, b = formula(w, gradient, a, b, size, l1, int(plan[CLOCK]) + s, ledger[s, TRAVEL], constants)
+        after, a, b = formula(
+            w, gradient, a, b, size, l1, int(plan[CLOCK]) + s, step_log[s, TRAVEL], constants
+        )
         vectors[X, j] = after
         if plan[N_STATES] > 0:
             vectors[A, j], vectors[B, j] = a, b
@@ -126,11 +128,11 @@ def count_in_average(vectors: Array, plan: Array, s: int, j: int) -> None:
         vectors[TOTAL, j] += vectors[X, j]
 
 
-def value_along(plan: Array, ledger: Array, s: int, loss: float, size: float) -> float:
+def value_along(plan: Array, step_log: Array, s: int, loss: float, size: float) -> float:
     """Return the batch's objective after a step of this size, given its loss there."""
-    return loss + plan[L2] / 2 * (ledger[s, WW] - size * (2 * ledger[s, GW] - size * ledger[s, GG]))
+    return loss + plan[L2] / 2 * (step_log[s, WW] - size * (2 * step_log[s, GW] - size * step_log[s, GG]))
 
 
-def note_length(ledger: Array, s: int, size: float, trials: int) -> None:
-    ledger[s, SIZE], ledger[s, TRAVEL] = size, ledger[s - 1, TRAVEL] + size
-    ledger[s, LAST], ledger[s, TRIALS] = size if size > 0 else ledger[s - 1, LAST], float(trials)
+def note_length(step_log: Array, s: int, size: float, trials: int) -> None:
+    step_log[s, SIZE], step_log[s, TRAVEL] = size, step_log[s - 1, TRAVEL] + size
+    step_log[s, LAST], step_log[s, TRIALS] = size if size > 0 else step_log[s - 1, LAST], float(trials)

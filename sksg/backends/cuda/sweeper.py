@@ -23,8 +23,8 @@ class LinearSweeper(Sweeper):
         problem: MatrixProblem,
         reader: CudaReader,
         sweep: Sweep,
-        boosts: Array,
-        rarity: Callable[[], Array],
+        importances: Array,
+        inverse_frequency: Callable[[], Array],
     ) -> None:
         super().__init__(problem, sweep)
         data, size, n, idle = problem.data, sweep.batch_size, len(sweep.x), sweep.update.idle
@@ -33,8 +33,14 @@ class LinearSweeper(Sweeper):
         lazy = reader.sparse and idle != "moves" and self.kind != RECURSIVE
         rests = lazy and not (idle == "decays" and self.kind == PLAIN)
         self._settles = rests or (lazy and problem.l1 > 0)
-        self._rows, self._targets, self._boosts = reader.rows, targets_of(data), cupy.asarray(boosts)
-        self._units = cupy.asarray(np.array([*reader.units, rarity() if rests else -reader.units.factor]))
+        self._rows, self._targets, self._importances = (
+            reader.rows,
+            targets_of(data),
+            cupy.asarray(importances),
+        )
+        self._units = cupy.asarray(
+            np.array([*reader.units, inverse_frequency() if rests else -reader.units.factor])
+        )
         self._form = cupy.asarray(
             np.array([outputs, reader.sparse, data.bias, problem.population, size, self._tile], float)
         )
@@ -47,16 +53,16 @@ class LinearSweeper(Sweeper):
         )
         self._visits = cupy.zeros(len(self._table), np.int32)
 
-    def queue(self, order: Array, plan: Array, ledger: Array) -> None:
+    def queue(self, order: Array, plan: Array, step_log: Array) -> None:
         length, n, size = self.sweep.length, self.vectors.shape[1], self.sweep.batch_size
-        common = plan, ledger, self._form, self._raw, self._intercepts, self._sums, self._shares
+        common = plan, step_log, self._form, self._raw, self._intercepts, self._sums, self._shares
         state, entries = (self.vectors, self._units), (order, self._slopes, self._table)
-        reading = *common, *entries, *self._rows, *self._targets, self._boosts, self._visits
+        reading = *common, *entries, *self._rows, *self._targets, self._importances, self._visits
         step, settle = sweeps.updates(self.sweep.update.formula)
         for array in (self._intercepts, self._sums, self._shares, self._visits):
             array.fill(0)
         for_each(sweeps.begin, n, *common, *state)
-        for s in range(1, len(ledger)):
+        for s in range(1, len(step_log)):
             launch(sweeps.read_batch, self._blocks, s, *reading)
             if length:
                 batch = order[(s - 1) * size : s * size]
@@ -66,8 +72,17 @@ class LinearSweeper(Sweeper):
                     launch(score_rows, size // 8, *self._rows, batch, *model)
                 rule = sweeps.length_choice(length.formula), self.length_constants
                 launch(
-                    rule[0], 1, s, plan, ledger, rule[1], *self._targets, batch, self._boosts, self._slopes
+                    rule[0],
+                    1,
+                    s,
+                    plan,
+                    step_log,
+                    rule[1],
+                    *self._targets,
+                    batch,
+                    self._importances,
+                    self._slopes,
                 )
             for_each(step, max(n, size * (self.kind == TABLE)), s, *common, *state, *entries, self.constants)
         if self._settles:
-            for_each(settle, n, len(ledger) - 1, plan, ledger, self._form, *state, self.constants)
+            for_each(settle, n, len(step_log) - 1, plan, step_log, self._form, *state, self.constants)

@@ -21,14 +21,16 @@ from sksg.backends.cuda.tiles import add_tile, score_tile
 from sksg.core.problem import Array
 
 OUTPUTS, SPARSE, BIAS, N_ROWS, BATCH, TILE = range(6)  # The places in `form`.
-CENTRE, FACTOR, RARITY = range(3)  # The lines of `units`. Rarity is negative unless the update "rests".
+CENTRE, FACTOR, INVERSE_FREQUENCY = range(
+    3
+)  # The lines of `units`. Inverse frequency is negative unless the update "rests".
 STEP, OTHER, FRESH = range(3)  # The slopes: of the step; at the reference, or the table's change; as found.
 
 
 def read_batch(
     s: int,
     plan: Array,
-    ledger: Array,
+    step_log: Array,
     form: Array,
     raw: Array,
     intercepts: Array,
@@ -47,10 +49,10 @@ def read_batch(
     weights: Array,
     parameters: Array,
     smoothing: float,
-    boosts: Array,
+    importances: Array,
     visits: Array,
 ) -> None:
-    if is_spent(plan, ledger, s):
+    if is_spent(plan, step_log, s):
         return
     start, tile, block, loss = (s - 1) * int(form[BATCH]), int(form[TILE]), int(jit.blockIdx.x), 0.0
     size, kind = min(int(form[BATCH]), int(order.size) - start), plan[at.ESTIMATE]
@@ -75,7 +77,7 @@ def read_batch(
         jit.syncthreads()
         for r in range(line + thread(), line + count, threads()):
             i = int(order[start + r])
-            share = or_one(boosts, i) / size
+            share = or_one(importances, i) / size
             loss += share * loss_and_slopes(code, targets, weights, parameters, smoothing, i, slopes[STEP, r])
             if referenced:
                 loss_and_slopes(code, targets, weights, parameters, smoothing, i, slopes[OTHER, r])
@@ -96,8 +98,8 @@ def read_batch(
                 sums[s % 2, part, block % sums.shape[2]],
             )
         if shares.size > 0:
-            _note_features(columns, starts, order, first, count, boosts, size, shares[s % 2])
-    add_up(ledger[s], at.LOSS, loss)
+            _note_features(columns, starts, order, first, count, importances, size, shares[s % 2])
+    add_up(step_log[s], at.LOSS, loss)
 
 
 def _subtract_estimate(
@@ -131,7 +133,7 @@ def _note_features(
     order: Array,
     first: int,
     count: int,
-    boosts: Array,
+    importances: Array,
     size: int,
     shares: Array,
 ) -> None:
@@ -139,7 +141,7 @@ def _note_features(
         i = int(order[first + r])
         for p in range(starts[i] + thread() % 32, starts[i + 1] + 1, 32):
             feature = int(columns[p]) if p < starts[i + 1] else int(shares.size) - 1
-            jit.atomic_add(shares, feature, or_one(boosts, i) / size)
+            jit.atomic_add(shares, feature, or_one(importances, i) / size)
 
 
 def _locate(form: Array, width: int, j: int) -> tuple[int, int]:
@@ -182,7 +184,7 @@ def _publish_points(
 
 def begin(
     plan: Array,
-    ledger: Array,
+    step_log: Array,
     form: Array,
     raw: Array,
     intercepts: Array,
@@ -219,7 +221,7 @@ def updates(formula: Callable[..., Any]) -> tuple[Callable[..., None], Callable[
     def take_step(
         s: int,
         plan: Array,
-        ledger: Array,
+        step_log: Array,
         form: Array,
         raw: Array,
         intercepts: Array,
@@ -232,29 +234,29 @@ def updates(formula: Callable[..., Any]) -> tuple[Callable[..., None], Callable[
         table: Array,
         constants: Array,
     ) -> None:
-        if is_spent(plan, ledger, s):
+        if is_spent(plan, step_log, s):
             return
-        width, size, moved = int(units.shape[1]), ledger[s, at.SIZE], 0.0
+        width, size, moved = int(units.shape[1]), step_log[s, at.SIZE], 0.0
         for j in range(first_item(), vectors.shape[1], item_stride()):
             feature, share = _locate(form, width, j)[0], 1.0
             if shares.size > 0 and feature < width:
                 share = shares[s % 2, width if units[CENTRE, feature] != 0 else feature]
-                if units[RARITY, feature] >= 0:
-                    share = _capped(plan, size, share * units[RARITY, feature])
+                if units[INVERSE_FREQUENCY, feature] >= 0:
+                    share = _capped(plan, size, share * units[INVERSE_FREQUENCY, feature])
                 elif share > 0:
                     share = 1.0
                 else:
                     vectors[at.X, j] *= 1 - size * plan[at.L2]
             if share > 0:
                 gradient = _gradient(form, units, sums[s % 2, 0], j)
-                moved += step_parameter(vectors, plan, ledger, constants, s, size, j, gradient, share)
+                moved += step_parameter(vectors, plan, step_log, constants, s, size, j, gradient, share)
             if plan[at.ESTIMATE] == at.TABLE:
                 vectors[at.MEAN, j] += _gradient(form, units, sums[s % 2, 1], j)
             count_in_average(vectors, plan, s, j)
             _publish_points(s + 1, plan, form, units, vectors, j, raw, intercepts)
             _clear(s, intercepts, sums, shares, j)
         if plan[at.SHRINKAGE] >= 0:
-            add_up(ledger[s], at.MOVED, moved)
+            add_up(step_log[s], at.MOVED, moved)
         start = (s - 1) * int(form[BATCH])
         for r in range(
             first_item(),
@@ -265,16 +267,16 @@ def updates(formula: Callable[..., Any]) -> tuple[Callable[..., None], Callable[
                 table[order[start + r], k] = slopes[FRESH, r, k]
 
     def settle(
-        s: int, plan: Array, ledger: Array, form: Array, vectors: Array, units: Array, constants: Array
+        s: int, plan: Array, step_log: Array, form: Array, vectors: Array, units: Array, constants: Array
     ) -> None:
-        size = ledger[s, at.SIZE]
+        size = step_log[s, at.SIZE]
         for j in range(first_item(), int(plan[at.N_PENALISED]), item_stride()):
-            rarity = units[RARITY, _locate(form, int(units.shape[1]), j)[0]]
-            if rarity < 0:
-                step_parameter(vectors, plan, ledger, constants, s, 0.0, j, 0.0, 1.0)
-            elif rarity == 0:
+            inverse_frequency = units[INVERSE_FREQUENCY, _locate(form, int(units.shape[1]), j)[0]]
+            if inverse_frequency < 0:
+                step_parameter(vectors, plan, step_log, constants, s, 0.0, j, 0.0, 1.0)
+            elif inverse_frequency == 0:
                 step_parameter(
-                    vectors, plan, ledger, constants, s, size, j, 0.0, _capped(plan, size, float(s))
+                    vectors, plan, step_log, constants, s, size, j, 0.0, _capped(plan, size, float(s))
                 )
 
     return take_step, settle
@@ -283,7 +285,7 @@ def updates(formula: Callable[..., Any]) -> tuple[Callable[..., None], Callable[
 def measure(
     s: int,
     plan: Array,
-    ledger: Array,
+    step_log: Array,
     form: Array,
     raw: Array,
     intercepts: Array,
@@ -302,10 +304,10 @@ def measure(
         else:
             free += g * g
         _publish(form, units, j, g, raw[1], intercepts[s % 2, 1])
-    add_up(ledger[s], at.GG, gg)
-    add_up(ledger[s], at.GG_FREE, free)
-    add_up(ledger[s], at.GW, gw)
-    add_up(ledger[s], at.WW, ww)
+    add_up(step_log[s], at.GG, gg)
+    add_up(step_log[s], at.GG_FREE, free)
+    add_up(step_log[s], at.GW, gw)
+    add_up(step_log[s], at.WW, ww)
 
 
 @cache
@@ -313,7 +315,7 @@ def length_choice(formula: Callable[..., Any]) -> Callable[..., None]:
     def choose_length(
         s: int,
         plan: Array,
-        ledger: Array,
+        step_log: Array,
         constants: Array,
         code: int,
         targets: Array,
@@ -321,28 +323,32 @@ def length_choice(formula: Callable[..., Any]) -> Callable[..., None]:
         parameters: Array,
         smoothing: float,
         batch: Array,
-        boosts: Array,
+        importances: Array,
         lines: Array,
     ) -> None:
         """One warp tries steps. `lines` holds the scores, their fall per unit of step, and scratch space."""
         if thread() >= 32:
             return
-        offered, value, trials = ledger[s, at.SIZE], value_along(plan, ledger, s, ledger[s, at.LOSS], 0.0), 0
-        squared = ledger[s, at.GG] + ledger[s, at.GG_FREE]
-        size, done = formula(ledger[s - 1, at.LAST], offered, value, squared, value, trials, constants)
+        offered, value, trials = (
+            step_log[s, at.SIZE],
+            value_along(plan, step_log, s, step_log[s, at.LOSS], 0.0),
+            0,
+        )
+        squared = step_log[s, at.GG] + step_log[s, at.GG_FREE]
+        size, done = formula(step_log[s - 1, at.LAST], offered, value, squared, value, trials, constants)
         while not done:
             loss, trials = 0.0, trials + 1
             for r in range(thread(), batch.size, 32):
                 i = int(batch[r])
                 for k in range(lines.shape[2]):
                     lines[2, r, k] = lines[0, r, k] - size * lines[1, r, k]
-                loss += or_one(boosts, i) * loss_and_slopes(
+                loss += or_one(importances, i) * loss_and_slopes(
                     code, targets, weights, parameters, smoothing, i, lines[2, r]
                 )
-            tried = value_along(plan, ledger, s, warp_sum(loss) / batch.size, size)
+            tried = value_along(plan, step_log, s, warp_sum(loss) / batch.size, size)
             size, done = formula(size, offered, value, squared, tried, trials, constants)
         jit.syncwarp()
         if thread() == 0:
-            note_length(ledger, s, size, trials)
+            note_length(step_log, s, size, trials)
 
     return choose_length

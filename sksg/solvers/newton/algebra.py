@@ -27,7 +27,7 @@ class Inverse:
             return vector / np.maximum(self._diagonal, 1e-200)
         return lapack.dpotrs(self._factor, vector, lower=1)[0]
 
-    def is_blind(self) -> bool:
+    def is_nearly_singular(self) -> bool:
         """Return whether the curvature in some direction is lost in the matrix's rounding."""
         return self.jitter > 1e-14 or bool((self._factor.diagonal() ** 2 < 1e-11 * self._diagonal).any())
 
@@ -35,21 +35,21 @@ class Inverse:
 def conjugate_gradients(
     product: Operator, precondition: Operator, gradient: Array
 ) -> Iterator[tuple[Array, Array, float, float]]:
-    """Minimise `g.s + s.Hs / 2`. Yield `s`, the residual, its preconditioned square and the fall so far."""
+    """Minimise `g.s + s.Hs / 2`. Yield `s`, the residual, its preconditioned square and the decrease so far."""
     move, residual, direction = np.zeros_like(gradient), gradient.copy(), -precondition(gradient)
-    square, fall = -float(residual @ direction), 0.0
-    yield move, residual, square, fall
+    square, decrease = -float(residual @ direction), 0.0
+    yield move, residual, square, decrease
     while square > 0:
         change = product(direction)
-        if not (bend := float(direction @ change)) > 0:
+        if not (curvature := float(direction @ change)) > 0:
             return
-        length = square / bend
+        length = square / curvature
         move += length * direction
         change *= length
         residual += change
-        fall += length * square / 2
+        decrease += length * square / 2
         scaled = precondition(residual)
         previous, square = square, float(residual @ scaled)
-        yield move, residual, square, fall
+        yield move, residual, square, decrease
         direction *= square / previous
         direction -= scaled

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksg.core.curvature import Detail, Site
+from sksg.core.curvature import Detail, Evaluation
 from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
 from sksg.solvers.newton.line_search import search
-from sksg.solvers.newton.models import Aim, Direct, Iterative, Proposal, WorkingSet
+from sksg.solvers.newton.models import Aim, ConjugateGradientModel, MatrixModel, Proposal, WorkingSetModel
 
 MAX_MATRIX = 2048**2  # Numbers in the whole Hessian, and half of those in its blocks.
 _SMALL = 50_000  # Rows times parameters, up to which a fit converges to rounding.
@@ -24,7 +24,7 @@ class Iterate(NamedTuple):
     """How far `value` may be above the optimum. Infinite where that is not known."""
 
 
-class Descent:
+class NewtonIteration:
     """Minimises `problem`. `allowance(value)` is a small enough gap. `state` takes a few numbers."""
 
     def __init__(self, problem: Problem, allowance: Callable[[float], float], state: dict[str, Any]) -> None:
@@ -38,8 +38,8 @@ class Descent:
         self._l1, self._n_rows, self._going_well = problem.l1, problem.n_rows, not self._small
         self._surprised = False
         self._affordable = max(12 * curvature.cost(), 2e-3)
-        self._model: Direct | Iterative | WorkingSet | None = None
-        self._detail, self._fresh, self._due, self._built_at, self._fall = (
+        self._model: MatrixModel | ConjugateGradientModel | WorkingSetModel | None = None
+        self._detail, self._fresh, self._due, self._built_at, self._decrease = (
             Detail.DIAGONAL,
             False,
             True,
@@ -73,7 +73,7 @@ class Descent:
             if not judge:
                 yield Iterate(here.x, self._exact_value(here)[0], step, math.inf)
             proposal = self._propose(here)
-            value, gap, proposal = self._judge(here, proposal, stuck=failures > 0)
+            value, gap, proposal = self._stopping(here, proposal, stuck=failures > 0)
             if judge:
                 yield self._finished(here, value, step, gap, proposal)
             if curvature.smoothing and self._sharpen(here, value, proposal, stuck=failures > 1):
@@ -91,7 +91,7 @@ class Descent:
             here, self._n_rows, self._due = curvature.at(x), size, True
             for _ in range(10):
                 proposal = self._propose(here)
-                if 2 * proposal.fall < self._value(here) * len(x) / size:
+                if 2 * proposal.decrease < self._value(here) * len(x) / size:
                     break
                 if not (found := self._advance(here, proposal)):
                     break
@@ -100,22 +100,24 @@ class Descent:
         curvature.use(None)
         return x
 
-    def _start_from_samples(self, zero: Array) -> Site:
+    def _start_from_samples(self, zero: Array) -> Evaluation:
         curvature, n = self._curvature, self._problem.n_rows
-        pooled = curvature.pooled(lambda block: Descent(block, lambda value: 1e-6 * value, {}).rough())
+        pooled = curvature.pooled(
+            lambda block: NewtonIteration(block, lambda value: 1e-6 * value, {}).rough()
+        )
         x = self.rough() if pooled is None else pooled
-        here, self._n_rows, self._fresh, self._fall = curvature.at(x), n, False, math.inf
+        here, self._n_rows, self._fresh, self._decrease = curvature.at(x), n, False, math.inf
         self._due = (
-            not isinstance(self._model, Direct) or curvature.cost(self._detail) < 1.1 * curvature.cost()
+            not isinstance(self._model, MatrixModel) or curvature.cost(self._detail) < 1.1 * curvature.cost()
         )
         if not x.any() or self._value(here) < self._problem.baseline():
             return here
         self._due = True
         return curvature.at(zero)
 
-    def _propose(self, here: Site) -> Proposal:
+    def _propose(self, here: Evaluation) -> Proposal:
         problem, before = self._problem, self._problem.evaluations
-        if self._due or not isinstance(self._model, Direct):
+        if self._due or not isinstance(self._model, MatrixModel):
             self._renew(here)
         assert self._model
         # With kinks, most of the allowance goes to the smoothing.
@@ -128,12 +130,12 @@ class Descent:
         self._affordable = max(self._affordable, self._seconds_since(before))
         return proposal
 
-    def _renew(self, here: Site) -> None:
+    def _renew(self, here: Evaluation) -> None:
         problem, curvature, detail = self._problem, self._curvature, self._choose_detail()
         curvature.measure(here, self._state["damping"])
         self._fresh, self._due = True, False
         if detail is Detail.MATRIX:
-            self._model = Direct(problem, curvature)
+            self._model = MatrixModel(problem, curvature)
         elif (
             self._model
             and detail == self._detail
@@ -143,7 +145,9 @@ class Descent:
         else:
             self._model = None  # Frees the old blocks first.
             self._model = (
-                WorkingSet(problem, curvature) if problem.l1 else Iterative(problem, curvature, detail)
+                WorkingSetModel(problem, curvature)
+                if problem.l1
+                else ConjugateGradientModel(problem, curvature, detail)
             )
         self._detail, self._built_at = detail, problem.evaluations
 
@@ -159,7 +163,7 @@ class Descent:
             Detail.BLOCKS if fits and curvature.cost(Detail.BLOCKS) <= 3 * self._affordable else self._detail
         )
 
-    def _advance(self, here: Site, proposal: Proposal) -> tuple[float, Site] | None:
+    def _advance(self, here: Evaluation, proposal: Proposal) -> tuple[float, Evaluation] | None:
         """Take the step, and learn from how it went."""
         problem, curvature, state = self._problem, self._curvature, self._state
         renewal = curvature.cost(self._detail) / curvature.cost()
@@ -171,21 +175,21 @@ class Descent:
             least = 1e-2 if problem.loss.analytic else 1e-7
             factor = 0.2 if step > 0.7 or not found else 1 if step > 0.3 else 5
             state["damping"] = min(1.0, max(least, state["damping"] * factor))
-        share = proposal.fall / (self._value(here) or 1.0)
+        share = proposal.decrease / (self._value(here) or 1.0)
         state["accuracy"] = (
             1e-4 if problem.loss.quadratic else min(0.1, max(1e-3, share**0.5 if share > 0 else 0))
         )
 
-        slow = proposal.fall > 0.05 * self._fall and not problem.loss.quadratic
+        slow = proposal.decrease > 0.05 * self._decrease and not problem.loss.quadratic
         paid = self._seconds_since(self._built_at) >= curvature.cost(self._detail) / 2
         self._due = step < 0.3 or (slow and paid) or (cheap and not problem.loss.quadratic)
-        if found and not self._due and isinstance(self._model, Direct):
+        if found and not self._due and isinstance(self._model, MatrixModel):
             self._model.learn(found[1].x - here.x, found[1].gradient - here.gradient)
-        self._going_well = proposal.fall < 0.4 * self._fall and not self._small
-        self._fall, self._fresh = proposal.fall, False
+        self._going_well = proposal.decrease < 0.4 * self._decrease and not self._small
+        self._decrease, self._fresh = proposal.decrease, False
         return found
 
-    def _judge(self, here: Site, proposal: Proposal, stuck: bool) -> tuple[float, float, Proposal]:
+    def _stopping(self, here: Evaluation, proposal: Proposal, stuck: bool) -> tuple[float, float, Proposal]:
         """Return the objective, a gap that can be believed, and the proposal, renewed if that took it."""
         loss, (value, smoothing_gap) = self._problem.loss, self._exact_value(here)
         allowed = self._allowance(value)
@@ -211,44 +215,48 @@ class Descent:
                 self._due, gap = True, math.inf
         return value, gap, proposal
 
-    def _finished(self, here: Site, value: float, step: float, gap: float, proposal: Proposal) -> Iterate:
+    def _finished(
+        self, here: Evaluation, value: float, step: float, gap: float, proposal: Proposal
+    ) -> Iterate:
         """Hold back a sufficient gap while one more step would finish the job."""
         if gap > self._allowance(value):
             return Iterate(here.x, value, step, gap)
-        x, settled = here.x + proposal.move, not step or proposal.fall <= 1e-10 * value or gap == value
-        exact = self._small and self._problem.loss.smooth and isinstance(self._model, Direct)
+        x, settled = here.x + proposal.move, not step or proposal.decrease <= 1e-10 * value or gap == value
+        exact = self._small and self._problem.loss.smooth and isinstance(self._model, MatrixModel)
         if not settled and (exact or (self._l1 and step != 1 and here.x[x == 0].any())):
             return Iterate(here.x, value, step, math.inf)
         self._state.clear()
         self._state.update(damping=0.1, accuracy=0.1)
         # So small a step cannot be checked against the objective's rounding, and needs no check.
-        last = exact and self._problem.loss.analytic and proposal.fall <= 1e-10 * value
+        last = exact and self._problem.loss.analytic and proposal.decrease <= 1e-10 * value
         return Iterate(x if last else here.x, value, step, gap)
 
-    def _sharpen(self, here: Site, value: float, proposal: Proposal, stuck: bool) -> bool:
+    def _sharpen(self, here: Evaluation, value: float, proposal: Proposal, stuck: bool) -> bool:
         """Narrow the smoothing once it accounts for most of the gap."""
         curvature, gap = self._curvature, self._exact_value(here)[1]
         enough = self._allowance(value) / 2
         if (
             gap <= enough
             or curvature.smoothing < 1e-13 * curvature.target_size
-            or not (proposal.fall < gap / 2 or stuck)
+            or not (proposal.decrease < gap / 2 or stuck)
         ):
             return False
         curvature.smoothing *= min(0.6, max(0.25, 0.8 * math.sqrt(enough / gap)))
         self._state.update(
             smoothing=curvature.smoothing, damping=max(self._state["damping"], 0.2), near=False
         )
-        self._due, self._fall = True, math.inf
+        self._due, self._decrease = True, math.inf
         return True
 
-    def _value(self, site: Site) -> float:
-        return site.loss + self._problem.penalty(site.x)
+    def _value(self, evaluation: Evaluation) -> float:
+        return evaluation.loss + self._problem.penalty(evaluation.x)
 
-    def _exact_value(self, site: Site) -> tuple[float, float]:
+    def _exact_value(self, evaluation: Evaluation) -> tuple[float, float]:
         """Return the objective with its kinks, and the part of the gap that is due to smoothing."""
-        loss, gap = self._curvature.unsmoothed(site) if self._curvature.smoothing else (site.loss, 0.0)
-        return loss + self._problem.penalty(site.x), max(gap, 0.0)
+        loss, gap = (
+            self._curvature.unsmoothed(evaluation) if self._curvature.smoothing else (evaluation.loss, 0.0)
+        )
+        return loss + self._problem.penalty(evaluation.x), max(gap, 0.0)
 
     def _seconds_since(self, evaluations: int) -> float:
         """Estimate time from work, so that the same call always makes the same choices."""

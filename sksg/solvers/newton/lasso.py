@@ -51,7 +51,7 @@ def _descend(matrix: Array, diagonal: Array, l1: Array, gradient: Array, y: Arra
 
 class Effort(NamedTuple):
     accuracy: float
-    """A round that adds less than this share of the fall is the last."""
+    """A round that adds less than this share of the decrease is the last."""
     negligible: float
     """So is one that adds less than this."""
     rounds: int
@@ -69,7 +69,7 @@ def minimise(
     l1: Array,
     effort: Effort,
 ) -> tuple[Array, float, bool]:
-    """Return the minimiser, the model's fall there, and whether the search came to its end.
+    """Return the minimiser, the model's decrease there, and whether the search came to its end.
 
     `solve(support, slope)` returns the Newton step on the coordinates numbered in `support`.
     """
@@ -78,10 +78,10 @@ def minimise(
     def move_to(target: Array) -> bool:
         nonlocal y, gradient, total
         change = quadratic.product(target - y)
-        fall = float((y - target) @ (gradient + change / 2) + l1 @ (np.abs(y) - np.abs(target)))
-        if fall > 0:
-            y, gradient, total = target, gradient + change, total + fall
-        return fall > 0
+        decrease = float((y - target) @ (gradient + change / 2) + l1 @ (np.abs(y) - np.abs(target)))
+        if decrease > 0:
+            y, gradient, total = target, gradient + change, total + decrease
+        return decrease > 0
 
     for _ in range(effort.rounds):
         before, target, first = total, y.copy(), 1.0

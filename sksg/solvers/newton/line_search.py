@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sksg.core.curvature import Curvature, Site
+from sksg.core.curvature import Curvature, Evaluation
 from sksg.core.problem import Array
 
 Penalty = Callable[[Array, Array], tuple[float, float]]
 
 
 def search(
-    curvature: Curvature, here: Site, move: Array, l1: float, l2: float, extend: bool
-) -> tuple[float, Site] | None:
-    """Return a step along `move` that lowers the objective, and its site. Only `extend` looks beyond 1."""
+    curvature: Curvature, here: Evaluation, move: Array, l1: float, l2: float, extend: bool
+) -> tuple[float, Evaluation] | None:
+    """Return a step along `move` that lowers the objective, and its evaluation. Only `extend` looks beyond 1."""
     w, direction = here.x[: -curvature.n_outputs], move[: -curvature.n_outputs]
     across, squared = float(w @ direction), float(direction @ direction)
     if l1:

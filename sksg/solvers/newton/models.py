@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas
 
-from sksg.core.curvature import Curvature, Detail, ProductQuadratic, Quadratic, Site
+from sksg.core.curvature import Curvature, Detail, Evaluation, ProductQuadratic, Quadratic
 from sksg.core.problem import Array, Problem
 from sksg.solvers.newton import lasso
 from sksg.solvers.newton.algebra import Inverse, conjugate_gradients
@@ -18,7 +18,7 @@ _FLATTEST = 1e-21  # Curvature, over the diagonal, below which a direction count
 
 class Proposal(NamedTuple):
     move: Array
-    fall: float
+    decrease: float
     """What the model expects the move to gain."""
     gap: float
     """How far the objective may be above the optimum, if the model's Hessian holds."""
@@ -27,7 +27,7 @@ class Proposal(NamedTuple):
 class Aim(NamedTuple):
     l1: float
     accuracy: float
-    """The share of the model's fall that a step may leave unclaimed."""
+    """The share of the model's decrease that a step may leave unclaimed."""
     allowed: float
     """A gap that is small enough."""
     going_well: bool
@@ -37,18 +37,18 @@ class Aim(NamedTuple):
 
 
 def _lasso(matrix: Array, start: Array, gradient: Array, l1: Array, aim: Aim) -> tuple[Array, float, bool]:
-    """Return the move that minimises a model with L1, its fall, and whether it is final."""
-    quadratic, effort, fall = (
+    """Return the move that minimises a model with L1, its decrease, and whether it is final."""
+    quadratic, effort, decrease = (
         lasso.MatrixQuadratic(matrix),
         lasso.Effort(1e-3, aim.allowed / 1e6, 30, 8, 60),
         0.0,
     )
     if aim.going_well:
         rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
-        end, fall, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, rough)
-    if fall <= aim.allowed:
-        end, fall, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, effort)
-    return end - start, fall, solved
+        end, decrease, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, rough)
+    if decrease <= aim.allowed:
+        end, decrease, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, effort)
+    return end - start, decrease, solved
 
 
 def _inexact_lasso(
@@ -65,15 +65,17 @@ def _inexact_lasso(
                 break
         return move
 
-    end, fall, solved = lasso.minimise(quadratic, solve, start, gradient, l1, lasso.Effort(0.2, 0.0, 8, 6, 2))
-    return end - start, fall, solved
+    end, decrease, solved = lasso.minimise(
+        quadratic, solve, start, gradient, l1, lasso.Effort(0.2, 0.0, 8, 6, 2)
+    )
+    return end - start, decrease, solved
 
 
-class Direct:
+class MatrixModel:
     """The whole Hessian as a matrix, which BFGS updates keep current between refreshes."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
-        self._problem, self._curvature, self._matrix, self._blind = (
+        self._problem, self._curvature, self._matrix, self._singular = (
             problem,
             curvature,
             curvature.without_constants(curvature.matrix()),
@@ -91,32 +93,37 @@ class Direct:
     def learn(self, move: Array, change: Array) -> None:
         move, change = self._curvature.shifted(move).ravel(), self._curvature.shifted_gradient(change).ravel()
         expected = self._matrix @ move
-        bend, expected_bend = float(move @ change), float(move @ expected)
-        if bend > 1e-3 * expected_bend > 0 and not self._blind:
-            blas.dger(1 / bend, change, change, a=self._matrix.T, overwrite_a=1)
-            blas.dger(-1 / expected_bend, expected, expected, a=self._matrix.T, overwrite_a=1)
+        curvature, expected_curvature = float(move @ change), float(move @ expected)
+        if curvature > 1e-3 * expected_curvature > 0 and not self._singular:
+            blas.dger(1 / curvature, change, change, a=self._matrix.T, overwrite_a=1)
+            blas.dger(-1 / expected_curvature, expected, expected, a=self._matrix.T, overwrite_a=1)
 
-    def propose(self, here: Site, aim: Aim) -> Proposal:
+    def propose(self, here: Evaluation, aim: Aim) -> Proposal:
         curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
         inverse, support = None, np.arange(len(gradient))
         if aim.l1:
             start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised
-            move, fall, solved = _lasso(self._matrix, start, gradient, l1, aim)
+            move, decrease, solved = _lasso(self._matrix, start, gradient, l1, aim)
             support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
             gradient += l1 * np.where(start != 0, np.sign(start), -np.sign(gradient))
         else:
             inverse = Inverse(self._matrix)
             move, solved = -inverse(gradient), True
-            fall = -float(gradient @ move) / 2
+            decrease = -float(gradient @ move) / 2
         move = curvature.unshifted(move)
-        if (fall <= aim.allowed or aim.surprised) and not curvature.smoothing:
+        if (decrease <= aim.allowed or aim.surprised) and not curvature.smoothing:
             inverse = inverse or Inverse(self._matrix[np.ix_(support, support)])
-            if inverse.is_blind() and (other := self._refined(inverse, support, gradient, aim)) is not None:
-                gain = self._true_fall(here, other, aim.l1)
-                self._blind = gain > 2 * max(self._true_fall(here, move, aim.l1), 0) + aim.allowed / 8
-                move, fall = (other, gain) if self._blind else (move, fall)
-        # On an exponential tail the gap is twice the model's fall, and a sampled Hessian may double that.
-        return Proposal(move, fall, 4 * fall if solved else math.inf)
+            if (
+                inverse.is_nearly_singular()
+                and (other := self._refined(inverse, support, gradient, aim)) is not None
+            ):
+                gain = self._actual_decrease(here, other, aim.l1)
+                self._singular = (
+                    gain > 2 * max(self._actual_decrease(here, move, aim.l1), 0) + aim.allowed / 8
+                )
+                move, decrease = (other, gain) if self._singular else (move, decrease)
+        # On an exponential tail the gap is twice the model's decrease, and a sampled Hessian may double that.
+        return Proposal(move, decrease, 4 * decrease if solved else math.inf)
 
     def _refined(self, inverse: Inverse, support: Array, slope: Array, aim: Aim) -> Array | None:
         """Look for a move that the matrix is blind to, as between two close timestamps.
@@ -134,8 +141,8 @@ class Direct:
                 break
         return self._curvature.unshifted(move) if gain > aim.allowed / 8 else None
 
-    def _true_fall(self, here: Site, move: Array, l1: float) -> float:
-        """Try the move, and half of it in case the objective bends more than its model."""
+    def _actual_decrease(self, here: Evaluation, move: Array, l1: float) -> float:
+        """Try the move, and half of it in case the objective second derivatives more than its model."""
         problem, curvature = self._problem, self._curvature
         there, w = curvature.at(here.x + move), here.x[: problem.n_penalised]
 
@@ -147,7 +154,7 @@ class Direct:
         return value(0, here.loss) - min(value(1, there.loss), value(0.5, half))
 
 
-class Iterative:
+class ConjugateGradientModel:
     """Conjugate gradients on Hessian products, preconditioned by the diagonal or by a block per output."""
 
     def __init__(self, problem: Problem, curvature: Curvature, detail: Detail) -> None:
@@ -169,20 +176,20 @@ class Iterative:
         self._over_weight = 1 / (weight + 1e-200)
         self._over_least[:, curvature.constant] = self._over_diagonal[:, curvature.constant] = 0
 
-    def propose(self, here: Site, aim: Aim) -> Proposal:
+    def propose(self, here: Evaluation, aim: Aim) -> Proposal:
         steps, first = conjugate_gradients(self._curvature.product, self._precondition, here.gradient), 0.0
-        for move, residual, square, fall in islice(steps, _MAX_PRODUCTS):  # noqa: B007
+        for move, residual, square, decrease in islice(steps, _MAX_PRODUCTS):  # noqa: B007
             first = first or square
             near = square <= aim.allowed
             # A rough step is enough far from the optimum; near it, the residual has to vouch for the gap.
-            if square <= aim.accuracy * first and (4 * fall > aim.allowed or not near):
+            if square <= aim.accuracy * first and (4 * decrease > aim.allowed or not near):
                 break
-            if near and self._hidden(residual, square) <= aim.allowed / (2 if fall else 1):
+            if near and self._remaining_decrease(residual, square) <= aim.allowed / (2 if decrease else 1):
                 break
-        return Proposal(move, fall, 3 * fall + self._hidden(residual, square))
+        return Proposal(move, decrease, 3 * decrease + self._remaining_decrease(residual, square))
 
-    def _hidden(self, residual: Array, square: float) -> float:
-        """Bound the fall that a residual can still hold."""
+    def _remaining_decrease(self, residual: Array, square: float) -> float:
+        """Bound the decrease that a residual can still hold."""
         weights, intercepts = self._curvature.split(residual)
         centred = weights - self._mean * intercepts[:, None]
         bound = float(
@@ -206,7 +213,7 @@ class Iterative:
         return curvature.centre(scaled, weights_too=True)
 
 
-class WorkingSet:
+class WorkingSetModel:
     """For L1: the Hessian over the support and the weights that most want to join it."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
@@ -215,7 +222,7 @@ class WorkingSet:
         squares = scatter + weight[:, None] * (mean - curvature.shift) ** 2 + problem.l2
         self._scales = np.sqrt(np.column_stack([squares, weight])) + 1e-100
 
-    def propose(self, here: Site, aim: Aim) -> Proposal:
+    def propose(self, here: Evaluation, aim: Aim) -> Proposal:
         curvature = self._curvature
         x, gradient = curvature.shifted(here.x), curvature.shifted_gradient(here.gradient)
         held, excess = x != 0, np.abs(gradient) - aim.l1
@@ -236,10 +243,10 @@ class WorkingSet:
         crowded = 0.95 * self._n_rows < held.sum() < 3 * self._n_rows
         matrix, move = quadratic.as_matrix() if crowded else None, np.zeros(x.size)
         model = start, slope[chosen], l1[chosen], aim
-        move[places], fall, _ = (
+        move[places], decrease, _ = (
             _inexact_lasso(quadratic, *model) if matrix is None else _lasso(matrix, *model)
         )
-        return Proposal(curvature.unshifted(move), fall, gap)
+        return Proposal(curvature.unshifted(move), decrease, gap)
 
     def _gap(self, sizes: Array, violations: Array, raw_violations: Array, penalised: Array) -> float:
         """By convexity, the gap is at most each violation times that weight's error, taken to be its size."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sksg.core.problem import Problem
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Epoch, Run, StepFree
-from sksg.solvers.newton.iteration import Descent
+from sksg.solvers.newton.iteration import NewtonIteration
 from sksg.solvers.registry import register
 
 
@@ -35,8 +35,8 @@ class Newton(StepFree):
 
 def newton_epochs(problem: Problem, run: Run) -> Iterator[Epoch]:
     n, judge = problem.n_rows, run.tol is not None
-    descent = Descent(problem, run.allowance, {} if run.streaming else run.state)
-    for iterate in descent.iterates(run.x, judge):
+    iteration = NewtonIteration(problem, run.allowance, {} if run.streaming else run.state)
+    for iterate in iteration.iterates(run.x, judge):
         share = n / (n + run.rows_in_stream)
         run.move(iterate.x if share == 1 else run.x + share * (iterate.x - run.x), n)
         yield Epoch(iterate.value, iterate.step, n, iterate.gap if judge else None)

@@ -8,7 +8,7 @@ from sksg.backends.arrays.network.layers import Architecture, Layers
 from sksg.backends.base.data import Data, Device
 from sksg.core.problem import Array
 from sksg.core.scaling import Units
-from sksg.formulas.activations import bend_over_rate, pulled_back
+from sksg.formulas.activations import pulled_back, second_over_first_derivative
 from sksg.formulas.losses import SOFTMAX
 
 _NUMBERS_PER_BLOCK = 2**19
@@ -60,7 +60,7 @@ class Passes:
         )
 
     def hessian_product(
-        self, data: Data, layers: Layers, bends: Array, move: Layers, product: Layers
+        self, data: Data, layers: Layers, second_derivatives: Array, move: Layers, product: Layers
     ) -> None:
         """After `backward`, differentiate both passes along `move` (Pearlmutter, 1994)."""
         kind, values, slopes = self._shape.activation, self._values, self._slopes
@@ -70,10 +70,10 @@ class Passes:
         for k in range(1, len(values)):
             below = pulled_back(kind, values[k - 1], changes[-1])
             changes.append(below @ layers.weights[k] + values[k - 1] @ move.weights[k] + move.biases[k])
-        change = bends * changes[-1]
+        change = second_derivatives * changes[-1]
         if data.loss == SOFTMAX:
-            change -= bends * (
-                change.sum(axis=1, keepdims=True) / (bends.sum(axis=1, keepdims=True) + 1e-300)
+            change -= second_derivatives * (
+                change.sum(axis=1, keepdims=True) / (second_derivatives.sum(axis=1, keepdims=True) + 1e-300)
             )
         change = change.astype(self._dtype)
         for k in range(len(values) - 1, 0, -1):
@@ -81,7 +81,7 @@ class Passes:
             product.biases[k][...] = change.sum(axis=0)
             product.weights[k][...] = h.T @ change + pulled_back(kind, h, changes[k - 1]).T @ slopes[k]
             change = pulled_back(kind, h, change @ layers.weights[k].T + slopes[k] @ move.weights[k].T)
-            change += slopes[k - 1] * bend_over_rate(kind, h) * changes[k - 1]
+            change += slopes[k - 1] * second_over_first_derivative(kind, h) * changes[k - 1]
         product.biases[0][...] = change.sum(axis=0)
         self._first_gradient(change, product.weights[0])
 

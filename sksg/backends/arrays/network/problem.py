@@ -12,8 +12,8 @@ from sksg.backends.arrays.network.passes import Passes
 from sksg.backends.arrays.network.sweeper import NetworkSweeper
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.base.problem import MatrixProblem, Objective
-from sksg.core.dataset import Sample
-from sksg.core.problem import Array, Sweep, Swept, Table
+from sksg.core.dataset import Dataset
+from sksg.core.problem import Array, Sweep, SweepResult, Table
 from sksg.core.sampler import Sampler
 
 _SHARPENING = 2  # Training raises the curvature above that of the random start.
@@ -23,8 +23,8 @@ class NetworkProblem(MatrixProblem):
     linear: ClassVar[type[LinearProblem]]
     """The linear problem on the same device, which measures the rows."""
 
-    def __init__(self, sample: Sample, objective: Objective, shape: Architecture, dtype: type) -> None:
-        super().__init__(sample, objective, shape.n_weights, sum(shape.sizes[1:]))
+    def __init__(self, dataset: Dataset, objective: Objective, shape: Architecture, dtype: type) -> None:
+        super().__init__(dataset, objective, shape.n_weights, sum(shape.sizes[1:]))
         self.shape, self.dtype, self._objective, self.is_linear = shape, dtype, objective, False
         self.passes = Passes(self.device, self.X, self.units, shape, dtype)
         self._nothing = self.device.xp.empty(0)
@@ -35,12 +35,20 @@ class NetworkProblem(MatrixProblem):
         return x
 
     def learn(
-        self, layers: Layers, rows: Array, boosts: Array, share: float, loss: Array, gradient: Layers | None
+        self,
+        layers: Layers,
+        rows: Array,
+        importances: Array,
+        share: float,
+        loss: Array,
+        gradient: Layers | None,
     ) -> None:
         """Add `share` of the rows' losses to `loss[0]`, and set `gradient` to that share of theirs."""
         scores = self.passes.forward(layers, rows)
         sums = gradient.biases[-1] if gradient else layers.biases[-1][:0]
-        self.passes.kernels.to_slopes(self.data, rows, scores, layers.biases[-1], boosts, share, loss, sums)
+        self.passes.kernels.to_slopes(
+            self.data, rows, scores, layers.biases[-1], importances, share, loss, sums
+        )
         if gradient:
             self.passes.backward(layers, gradient)
             for biases in () if self.data.bias else gradient.biases:
@@ -66,14 +74,14 @@ class NetworkProblem(MatrixProblem):
     def hessian(self, x: Array, rows: Array | None = None) -> Callable[[Array], Array]:
         layers, share = self._layers(x.copy()), 1 / self._count(rows)
 
-        def bends_of(block: Array) -> Array:
+        def second_derivatives_of(block: Array) -> Array:
             scores = (self.passes.forward(layers, block) + layers.biases[-1]).astype(np.float64)
-            return self.losses.bends(self.data, block, scores.ravel(), 0.0, share)
+            return self.losses.second_derivatives(self.data, block, scores.ravel(), 0.0, share)
 
-        bends = [bends_of(block) for block in self._blocks(rows)]
+        second_derivatives = [second_derivatives_of(block) for block in self._blocks(rows)]
 
         def product(vector: Array) -> Array:
-            move, coming = self._layers(vector), iter(bends)
+            move, coming = self._layers(vector), iter(second_derivatives)
             total = self._summed(
                 layers,
                 rows,
@@ -93,7 +101,7 @@ class NetworkProblem(MatrixProblem):
             self.passes.forward(layers, block)[...] = xp.asarray(mix, self.dtype)
             self.passes.backward(layers, scratch)
             norms.append(self.device.get(self._row_norms(block)))
-        curvature = np.broadcast_to(self._row_curvature, self._height)[self.sample.rows]
+        curvature = np.broadcast_to(self._row_curvature, self._height)[self.dataset.rows]
         return _SHARPENING * curvature * np.concatenate(norms)
 
     def smoothness(self, rows: Array | None = None) -> float:
@@ -126,8 +134,8 @@ class NetworkProblem(MatrixProblem):
     def from_portable(self, saved: Array) -> Array:
         return np.array(saved, self.dtype)
 
-    def _sweeper(self, sweep: Sweep, boosts: Array) -> Callable[[Array, Array], Swept]:
-        return NetworkSweeper(self, sweep, boosts)
+    def _sweeper(self, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
+        return NetworkSweeper(self, sweep, importances)
 
     def _layers(self, x: Array) -> Layers:
         return self.shape.split(
@@ -160,13 +168,13 @@ class NetworkProblem(MatrixProblem):
 
     @cached_property
     def _inputs(self) -> LinearProblem:
-        return self.linear(self.sample, self._objective)
+        return self.linear(self.dataset, self._objective)
 
     @cached_property
     def _typical_norm(self) -> float:
         """The rows' mean squared norm, from a sample."""
-        rows = np.sort(self.sample.rows[Sampler(0).subset(self.n_rows, 2000)])
-        few = self.linear(Sample(self.X, self.sample.targets, None, rows), self._objective)
+        rows = np.sort(self.dataset.rows[Sampler(0).subset(self.n_rows, 2000)])
+        few = self.linear(Dataset(self.X, self.dataset.targets, None, rows), self._objective)
         # A single row is its own centre, and says nothing.
         return float(few.norms.sum()) / len(rows) if len(rows) > 1 else self.row_size
 

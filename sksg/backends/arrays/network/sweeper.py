@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sksg.core.problem import Array, Recursive, Sweep, Swept, Table
+from sksg.core.problem import Array, Recursive, Sweep, SweepResult, Table
 from sksg.core.sampler import Sampler
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ MAX_TABLE = 2**32  # Bytes.
 class NetworkSweeper:
     """On a GPU, only a `Length` rule and SARAH+ wait for the device within a sweep."""
 
-    def __init__(self, problem: "NetworkProblem", sweep: Sweep, boosts: Array) -> None:
+    def __init__(self, problem: "NetworkProblem", sweep: Sweep, importances: Array) -> None:
         xp, estimate = problem.device.xp, sweep.estimate
-        self._problem, self._sweep, self._xp, self._boosts = problem, sweep, xp, xp.asarray(boosts)
+        self._problem, self._sweep, self._xp, self._importances = problem, sweep, xp, xp.asarray(importances)
         self._host = sweep.vectors()
         self._gradient = xp.zeros(len(sweep.x), problem.dtype)
         self._other = xp.zeros(len(sweep.x) if estimate or sweep.length else 0, problem.dtype)
@@ -27,7 +27,7 @@ class NetworkSweeper:
         if isinstance(estimate, Table):
             self._fill_table(estimate)
 
-    def __call__(self, order: Array, steps: Array) -> Swept:
+    def __call__(self, order: Array, steps: Array) -> SweepResult:
         problem, (_, update, memory, size, estimate, average, _, length) = self._problem, self._sweep
         own: Any = {
             name: None if host is None else self._xp.asarray(host) for name, host in self._host.items()
@@ -44,9 +44,9 @@ class NetworkSweeper:
         self._norms, self._trial_rows, first_move, taken, visited = 0.0, 0, None, 0, 0
         for rows, rate in zip(batches, np.broadcast_to(steps, len(batches)).tolist(), strict=True):
             before, share = float(loss[0]) if length else 0.0, self._share(rows)
-            problem.learn(layers, rows, self._boosts, share, loss, self._into[0])
+            problem.learn(layers, rows, self._importances, share, loss, self._into[0])
             if reference:
-                problem.learn(reference, rows, self._boosts, share, self._unused, self._into[1])
+                problem.learn(reference, rows, self._importances, share, self._unused, self._into[1])
             direction = self._estimate(own, turns[taken] if isinstance(estimate, Table) else 0)
             if length:
                 rate = self._choose_length(x, rows, rate, float(loss[0]) - before)
@@ -69,7 +69,7 @@ class NetworkSweeper:
                 host[:] = problem.device.get(own[name])
         if average:
             average.note(taken)
-        return Swept(taken, visited, float(loss[0]) / taken, self._norms, self._trial_rows)
+        return SweepResult(taken, visited, float(loss[0]) / taken, self._norms, self._trial_rows)
 
     def _share(self, rows: Array) -> float:
         """SAGA's blocks differ by a row, yet all rows must count alike."""
@@ -112,7 +112,7 @@ class NetworkSweeper:
         size, done = rule.formula(memory.length, offered, here, squared, here, trials, rule.constants)
         while not done:
             self._other[...], trials, total = x - size * whole, trials + 1, self._xp.zeros(1)
-            problem.learn(self._into[1], rows, self._boosts, 1 / len(rows), total, None)
+            problem.learn(self._into[1], rows, self._importances, 1 / len(rows), total, None)
             tried = value(self._other, float(total[0]))
             size, done = rule.formula(size, offered, here, squared, tried, trials, rule.constants)
         self._norms, self._trial_rows = self._norms + squared**0.5, self._trial_rows + trials * len(rows)
@@ -130,7 +130,7 @@ class NetworkSweeper:
             )
         rows, earlier = problem.physical(Sampler(0).shuffled(np.arange(n))), table.entries[0]
         self._blocks = [rows[n * k // shape[0] : n * (k + 1) // shape[0]] for k in range(shape[0])]
-        self._boosts = self._boosts[:0]
+        self._importances = self._importances[:0]
         if isinstance(earlier, xp.ndarray) and (earlier.shape, earlier.dtype) == (shape, x.dtype):
             self._table = earlier.copy()
         else:
@@ -139,7 +139,7 @@ class NetworkSweeper:
                 problem.learn(
                     layers,
                     block,
-                    self._boosts,
+                    self._importances,
                     self._share(block),
                     self._unused,
                     problem.shape.split(self._table[k]),

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sksg.backends.base.data import Data
-from sksg.backends.cpu.dual.primal import Shrinker, Weights, move_weight
+from sksg.backends.cpu.dual.primal import PrimalWeights, Weights, move_weight
 from sksg.backends.cpu.rows.access import Row, load, row_buffer
 from sksg.backends.cpu.rows.intrinsics import get, per_output, prefetch, present, put
 from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead, target
 from sksg.backends.cpu.rows.threads import piece_length
-from sksg.backends.cpu.rows.unit_weights import Stretch, score_row, step_along, stretched
+from sksg.backends.cpu.rows.unit_weights import UnitChange, in_data_units, score_row, step_along
 from sksg.backends.cpu.rows.weights import n_outputs
 from sksg.compiling.jit import Bindings, Kernel
 from sksg.core.problem import Array, Ascent
@@ -37,13 +37,13 @@ class Tangents(NamedTuple):
     bias: float
     """The square of the intercept's feature. A larger one frees the intercept but slows the rest."""
     gain: float = 0.0
-    """What turns a slope into a move: one over the rows times the `Shrinker`'s strength."""
+    """What turns a slope into a move: one over the rows times the `PrimalWeights`'s strength."""
 
 
 class DualSweeper:
     def __init__(self, problem: "CpuLinear", x: Array) -> None:
         # A threshold is in standard units, so L1 gains nothing from stretching.
-        self._data, self._stretch = (problem.standard, None) if problem.l1 else problem.for_linear_steps
+        self._data, self._unit_change = (problem.standard, None) if problem.l1 else problem.for_linear_steps
         data, norms, self._call = self._data, problem.norms, Bindings().call
         outputs, facts = data.shape.outputs or 1, np.zeros((len(norms), 3))
         facts[:, 0] = np.maximum(norms - data.bias, 0)
@@ -51,31 +51,31 @@ class DualSweeper:
         bias = data.bias * (self._typical_norm / 20 + 100 * (problem.l2 or problem.l1))
         self._tangents = Tangents(np.zeros((len(norms), outputs)), facts, bias)
         strongest = float(problem.row_smoothness().mean()) / problem.n_rows or 1.0
-        self._shrinker = Shrinker(x, problem.n_penalised, problem.l1, problem.l2, strongest)
+        self._primal = PrimalWeights(x, problem.n_penalised, problem.l1, problem.l2, strongest)
         self._problem, self._x, self._length = problem, x, piece_length(problem.row_work)
         self._buffer, self._scratch = (
             row_buffer(data.rows, data.shape.features, outputs),
             np.zeros((3, outputs)),
         )
         self._imbalance, self._sampler = np.zeros(outputs), Sampler(0)
-        self._unrest, self._n_sweeps, self._next_balance = np.zeros(len(norms)), 0, _SWEEPS_PER_BALANCE
+        self._recent_gaps, self._n_sweeps, self._next_balance = np.zeros(len(norms)), 0, _SWEEPS_PER_BALANCE
         self._balanced_at = x[:-outputs].copy(), self._tangents.slopes.copy()
 
     def __call__(self, order: Array) -> Ascent:
-        problem, shrinker, n = self._problem, self._shrinker, len(order)
+        problem, primal, n = self._problem, self._primal, len(order)
         order, intercepts = problem.physical(order), self._x[problem.n_penalised :]
         if self._n_sweeps == self._next_balance:
             self._balance()
-        self._n_sweeps, self._weights = self._n_sweeps + 1, shrinker.tied()
-        self._tangents = tangents = self._tangents._replace(gain=1 / (shrinker.strength * n))
+        self._n_sweeps, self._weights = self._n_sweeps + 1, primal.recentred()
+        self._tangents = tangents = self._tangents._replace(gain=1 / (primal.strength * n))
         before = intercepts.copy()
         intercepts -= tangents.bias * tangents.gain * self._imbalance
 
         # Most of the gap sits in a few rows that resemble each other, so those go first, several times.
-        self._unrest = np.maximum(np.sqrt(np.abs(tangents.facts[:, 2])), self._unrest / 2)
-        hard = order[self._unrest[order] > 3 * self._unrest.sum() / n]
+        self._recent_gaps = np.maximum(np.sqrt(np.abs(tangents.facts[:, 2])), self._recent_gaps / 2)
+        hard = order[self._recent_gaps[order] > 3 * self._recent_gaps.sum() / n]
         revisits = min(_MAX_REVISITS, n // len(hard)) if len(hard) else 0
-        with stretched(self._x, self._stretch):
+        with in_data_units(self._x, self._unit_change):
             for _ in range(revisits):
                 self._visit(self._sampler.shuffled(hard))
             loss, gap, floor = self._visit(order)
@@ -84,7 +84,7 @@ class DualSweeper:
         # The bound holds at the best intercept, which is taken to be this near.
         leeway = np.maximum(10 * np.abs(intercepts - before), problem.target_size)
         level = float(floor + self._imbalance @ intercepts - np.abs(self._imbalance) @ leeway) / n
-        bound, weights_gap = shrinker.bound_and_gap(level)
+        bound, weights_gap = primal.bound_and_gap(level)
         return Ascent(loss / n, gap / n + weights_gap, bound)
 
     def _balance(self) -> None:
@@ -94,14 +94,19 @@ class DualSweeper:
         weights, slopes = (float(np.linalg.norm(a - b)) for a, b in zip(now, self._balanced_at, strict=True))
         self._balanced_at = now
         if weights:
-            self._shrinker.balance(self._typical_norm**0.5 * slopes / (self._problem.n_rows * weights))
+            self._primal.balance(self._typical_norm**0.5 * slopes / (self._problem.n_rows * weights))
 
     def _visit(self, order: Array) -> list[float]:
         sums = np.zeros(3)
         for start in range(0, len(order), self._length):
             state = self._tangents, self._weights, self._scratch, self._imbalance
             sums += self._call(
-                _ascend, self._data, self._stretch, self._buffer, order[start : start + self._length], *state
+                _ascend,
+                self._data,
+                self._unit_change,
+                self._buffer,
+                order[start : start + self._length],
+                *state,
             )
         return sums.tolist()
 
@@ -109,7 +114,7 @@ class DualSweeper:
 @Kernel
 def _ascend(
     data: Data,
-    stretch: Stretch | None,
+    unit_change: UnitChange | None,
     buffer: Row | None,
     order: Array,
     tangents: Tangents,
@@ -124,7 +129,7 @@ def _ascend(
         prefetch(tangents.slopes, coming * outputs)
         prefetch(tangents.facts, coming * 3)
         row, weight, slopes = load(data.rows, i, buffer), or_one(data.weights, i), tangents.slopes[i]
-        score_row(stretch, row, data.shape, x, 1.0, z)
+        score_row(unit_change, row, data.shape, x, 1.0, z)
         reach = weight * tangents.gain * (tangents.facts[i, 0] + tangents.bias) + 1e-100
         under = tangents.facts[i, 1]
         for k in range(outputs):
@@ -155,5 +160,5 @@ def _ascend(
             at = first_intercept(data.shape) + k
             put(x, at, get(x, at, 0.0) + tangents.bias * moves[k])
         if moved:
-            step_along(stretch, row, data.shape, moves, move_weight, weights)
+            step_along(unit_change, row, data.shape, moves, move_weight, weights)
     return loss, gap, floor

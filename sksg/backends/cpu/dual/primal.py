@@ -35,21 +35,21 @@ def move_weight(j: int, feature: int, amount: float, weights: Weights) -> float:
     return 0.0
 
 
-class Shrinker:
+class PrimalWeights:
     """Keeps the first `size` entries of `x`. `strength` is L2's and the spring's, up to `strongest`."""
 
     def __init__(self, x: Array, size: int, l1: float, l2: float, strongest: float) -> None:
         self._x, self._l1, self.l2, self._strongest = x, l1, l2, strongest
         self._unshrunk = np.zeros(size) if l1 else None
-        self._spring_pull = np.zeros(size)
+        self._proximal_gradient = np.zeros(size)
         self.strength = self._wanted = l2 or min(strongest / 10, 10 * l1)
 
-    def tied(self) -> Weights:
+    def recentred(self) -> Weights:
         """Move the spring to the weights, and return what a sweep changes."""
         before, self.strength = self.strength, self._wanted
         weights = Weights(self._x, self._unshrunk, self._l1 / self.strength)
         if max(before, self.strength) > self.l2:
-            _tie(weights, self._spring_pull, before, self.strength, self.strength - self.l2)
+            _recentre(weights, self._proximal_gradient, before, self.strength, self.strength - self.l2)
         return weights
 
     def balance(self, strength: float) -> None:
@@ -58,11 +58,13 @@ class Shrinker:
 
     def bound_and_gap(self, level: float) -> tuple[float, float]:
         """Return the least of penalty plus tangents, which are `level` at zero, and the weights' excess."""
-        l1, l2, w = self._l1, self.l2, self._x[: len(self._spring_pull)]
+        l1, l2, w = self._l1, self.l2, self._x[: len(self._proximal_gradient)]
         if not l1 and self.strength == l2:
             return level - l2 / 2 * float(w @ w), 0.0
         unshrunk = w if self._unshrunk is None else self._unshrunk
-        here, squares, weighted, worst = _violations(w, unshrunk, self._spring_pull, self.strength, l1, l2)
+        here, squares, weighted, worst = _violations(
+            w, unshrunk, self._proximal_gradient, self.strength, l1, l2
+        )
         # Flatter tangents are lower bounds too, and a common factor brings every pull within `l1`.
         depth = abs(level) * worst / (l1 + worst or 1.0)
         # Without L2 that bound lags far behind, so the optimum's weights are taken to be at most twice these.
@@ -71,22 +73,24 @@ class Shrinker:
 
 
 @Kernel
-def _tie(weights: Weights, spring_pull: Array, before: float, strength: float, spring: float) -> None:
-    for j in range(len(spring_pull)):
+def _recentre(
+    weights: Weights, proximal_gradient: Array, before: float, strength: float, proximal: float
+) -> None:
+    for j in range(len(proximal_gradient)):
         w = weights.x[j]
         held = get(weights.unshrunk, j, w)
-        pull, spring_pull[j] = before * held - spring_pull[j], spring * w
-        move_weight(j, 0, (pull + spring * w) * (1 / strength) - held, weights)
+        pull, proximal_gradient[j] = before * held - proximal_gradient[j], proximal * w
+        move_weight(j, 0, (pull + proximal * w) * (1 / strength) - held, weights)
 
 
 @Kernel
 def _violations(
-    w: Array, unshrunk: Array, spring_pull: Array, strength: float, l1: float, l2: float
+    w: Array, unshrunk: Array, proximal_gradient: Array, strength: float, l1: float, l2: float
 ) -> tuple[float, float, float, float]:
     """Return the minimised function at `w`. Of the pulls beyond `l1`: squares, sum times `|w|`, largest."""
     here, squares, weighted, worst = 0.0, 0.0, 0.0, 0.0
     for j in range(len(w)):
-        pull = strength * unshrunk[j] - spring_pull[j]
+        pull = strength * unshrunk[j] - proximal_gradient[j]
         beyond = max(abs(pull) - l1, 0.0)
         here += l1 * abs(w[j]) + (l2 / 2 * w[j] - pull) * w[j]
         squares, weighted, worst = (

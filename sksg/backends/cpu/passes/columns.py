@@ -20,24 +20,24 @@ class Store(NamedTuple):
     """The columns, and how moves of the coordinates have changed the rows' slopes so far."""
 
     columns: Rows
-    bends: Array
+    second_derivatives: Array
     """A line per output."""
     changes: Array
-    """`bends` times the moves of the scores."""
+    """`second_derivatives` times the moves of the scores."""
     inverse_weights: Array | None
-    """Under softmax, one over the sum of each row's `bends`."""
+    """Under softmax, one over the sum of each row's `second_derivatives`."""
     means: Array | None
     """Under softmax, the mean move of each row's scores."""
 
 
 class ColumnQuadratic:
-    """`design.rows` must already be centred on the origin. `bends` has a line per row in `order`."""
+    """`design.rows` must already be centred on the origin. `second_derivatives` has a line per row in `order`."""
 
     def __init__(
         self,
         design: Design,
         order: Array,
-        bends: Array,
+        second_derivatives: Array,
         coupled: bool,
         outputs: Array,
         features: Array,
@@ -46,11 +46,11 @@ class ColumnQuadratic:
         distinct, slots = np.unique(features, return_inverse=True)
         self._places = np.column_stack([slots, outputs])
         self._l2 = np.where(features < len(design.factor), l2, 0.0)
-        totals = bends.sum(axis=1)
+        totals = second_derivatives.sum(axis=1)
         self._store = Store(
             _transposed(design, order, distinct[:-1]),
-            np.ascontiguousarray(bends.T),
-            np.zeros(bends.shape[::-1]),
+            np.ascontiguousarray(second_derivatives.T),
+            np.zeros(second_derivatives.shape[::-1]),
             np.divide(1, totals, out=totals, where=totals > 0) if coupled else None,
             np.zeros(len(order)) if coupled else None,
         )
@@ -66,14 +66,17 @@ class ColumnQuadratic:
         _descend(self._store, self._places, self.diagonal, self._l2, l1, gradient - self._l2 * y, y, n_sweeps)
 
     def as_matrix(self) -> Array | None:
-        (values, places, starts, *_), (outputs, n_rows) = self._store.columns, self._store.bends.shape
+        (values, places, starts, *_), (outputs, n_rows) = (
+            self._store.columns,
+            self._store.second_derivatives.shape,
+        )
         size = len(self._places)
         if outputs > 1 or size > _MOST_ENTRIES or n_rows * size**2 > _MATRIX_WORK:
             return None
         lines = (
             values if starts is None else sparse.csr_array((values, places, starts), (size, n_rows)).toarray()
         )
-        lines = lines * np.sqrt(self._store.bends)
+        lines = lines * np.sqrt(self._store.second_derivatives)
         matrix = lines @ lines.T
         matrix.ravel()[:: size + 1] = self.diagonal
         return matrix
@@ -127,7 +130,7 @@ def _copy_sparse(
 @register_jitable
 def _over_column(store: Store, place: Array, term: Any, amount: float) -> float:
     line = load(store.columns, place[0], None)
-    shared = store, line, place[1] * store.bends.shape[1], amount
+    shared = store, line, place[1] * store.second_derivatives.shape[1], amount
     if present(line.columns):
         return sum_indexed(line.size, term, shared)
     return sum_contiguous(line.size, term, shared)
@@ -137,7 +140,11 @@ def _over_column(store: Store, place: Array, term: Any, amount: float) -> float:
 def _slope(p: int, shared: tuple[Store, Row, int, float]) -> float:
     store, line, first, _ = shared
     r = column(line, p)
-    common = get(store.bends, first + r, 0.0) * get(store.means, r, 0.0) if present(store.means) else 0.0
+    common = (
+        get(store.second_derivatives, first + r, 0.0) * get(store.means, r, 0.0)
+        if present(store.means)
+        else 0.0
+    )
     return value(line, p) * (get(store.changes, first + r, 0.0) - common)
 
 
@@ -145,18 +152,18 @@ def _slope(p: int, shared: tuple[Store, Row, int, float]) -> float:
 def _move(p: int, shared: tuple[Store, Row, int, float]) -> float:
     store, line, first, amount = shared
     r = column(line, p)
-    change = amount * value(line, p) * get(store.bends, first + r, 0.0)
+    change = amount * value(line, p) * get(store.second_derivatives, first + r, 0.0)
     put(store.changes, first + r, get(store.changes, first + r, 0.0) + change)
     put(store.means, r, get(store.means, r, 0.0) + change * get(store.inverse_weights, r, 0.0))
     return 0.0
 
 
 @register_jitable
-def _bend(p: int, shared: tuple[Store, Row, int, float]) -> float:
+def _diagonal_term(p: int, shared: tuple[Store, Row, int, float]) -> float:
     store, line, first, _ = shared
     r = column(line, p)
-    bend = get(store.bends, first + r, 0.0)
-    return value(line, p) ** 2 * bend * max(1 - bend * get(store.inverse_weights, r, 0.0), 1e-15)
+    second = get(store.second_derivatives, first + r, 0.0)
+    return value(line, p) ** 2 * second * max(1 - second * get(store.inverse_weights, r, 0.0), 1e-15)
 
 
 @register_jitable
@@ -170,7 +177,7 @@ def _clear(store: Store) -> None:
 @Kernel
 def _add_diagonal(store: Store, places: Array, out: Array) -> None:
     for c in range(len(places)):
-        out[c] += _over_column(store, places[c], _bend, 0.0)
+        out[c] += _over_column(store, places[c], _diagonal_term, 0.0)
 
 
 @Kernel

@@ -25,10 +25,20 @@ class CpuLosses:
     def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
         return self._call(losses.unsmoothed, data, order, scores)
 
-    def bends(self, data: Data, order: Array, scores: Array, damping: float, share: float) -> Array:
-        bends = np.empty((len(order), self._block.shape[1]))
-        self._call(losses.bends_from_scores, data, order, scores, float(damping), share, bends)
-        return bends
+    def second_derivatives(
+        self, data: Data, order: Array, scores: Array, damping: float, share: float
+    ) -> Array:
+        second_derivatives = np.empty((len(order), self._block.shape[1]))
+        self._call(
+            losses.second_derivatives_from_scores,
+            data,
+            order,
+            scores,
+            float(damping),
+            share,
+            second_derivatives,
+        )
+        return second_derivatives
 
 
 CPU = Device(np, read_only, np.asarray, CpuLosses, column_moments, CpuLayers)

@@ -26,7 +26,9 @@ class CpuCurvature(SampledCurvature):
 
     def restricted(self, outputs: Array, features: Array, diagonal: Array) -> Quadratic:
         design = self._design._replace(rows=self._centred_rows)
-        return ColumnQuadratic(design, *self._thin(), self.coupled, outputs, features, self._problem.l2)
+        return ColumnQuadratic(
+            design, *self._rows_for_products(), self.coupled, outputs, features, self._problem.l2
+        )
 
     def _gram(self, order: Array, weights: Array) -> Array:
         if self._pair_cost < self._blas_cost(self._width + 1):
@@ -36,8 +38,8 @@ class CpuCurvature(SampledCurvature):
     def _outer_gram(self, order: Array, scales: Array) -> Array:
         return outer_gram(self._design, order, scales, self._problem.n_jobs)
 
-    def _by_chance(self, chances: Array) -> tuple[Array, Array]:
-        return self._sampler.by_chance(chances)
+    def _bernoulli_sample(self, probabilities: Array) -> tuple[Array, Array]:
+        return self._sampler.bernoulli_sample(probabilities)
 
     def _read_squares(self) -> CpuReader:
         problem, rows = self._problem, self._centred_rows._replace(squared=True)

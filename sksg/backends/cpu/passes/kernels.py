@@ -4,7 +4,7 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from sksg.backends.base.data import Data
-from sksg.backends.cpu.passes.losses import bend, smoothed_losses_and_slopes
+from sksg.backends.cpu.passes.losses import multiply_by_hessian, smoothed_losses_and_slopes
 from sksg.backends.cpu.passes.tiles import add_block, score_block
 from sksg.backends.cpu.rows.access import Row, Rows, column, load, value
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous
@@ -26,7 +26,7 @@ def evaluate(
     table: Array,
     norms: Array,
     scores: Array,
-    bends: Array,
+    second_derivatives: Array,
 ) -> tuple[float, float]:
     """Return the sum of the losses, and of the squared norms of the gradients, of the rows in `order`.
 
@@ -39,8 +39,8 @@ def evaluate(
         score_block(data, buffer, order, first, x, block)
         for p in range(len(rows) * outputs if len(scores) else 0):
             put(scores, first * outputs + p, get(block, p, 0.0))
-        if len(bends):
-            bend(data, bends, first, len(rows), block)
+        if len(second_derivatives):
+            multiply_by_hessian(data, second_derivatives, first, len(rows), block)
         else:
             loss += _losses_and_slopes(data, rows, block)
         if len(gradient):

@@ -49,12 +49,12 @@ class CpuLayers:
         rows: Array,
         scores: Array,
         biases: Array,
-        boosts: Array,
+        importances: Array,
         share: float,
         loss: Array,
         sums: Array,
     ) -> None:
-        self._call(_to_slopes, data, rows, scores, biases, boosts, share, loss, sums, self._line)
+        self._call(_to_slopes, data, rows, scores, biases, importances, share, loss, sums, self._line)
 
     def stepper(
         self,
@@ -165,7 +165,7 @@ def _to_slopes(
     rows: Array,
     scores: Array,
     biases: Array,
-    boosts: Array,
+    importances: Array,
     share: float,
     loss: Array,
     sums: Array,
@@ -177,10 +177,10 @@ def _to_slopes(
         i = get(rows, r, 0)
         for k in range(len(line)):
             line[k] = scores[r, k] + biases[k]
-        loss[0] += share * or_one(boosts, i) * loss_and_slopes(data, i, line)
+        loss[0] += share * or_one(importances, i) * loss_and_slopes(data, i, line)
         for k in range(len(line)):
             # A slope that is nearly too small for float32 would slow every product that it enters.
-            scores[r, k] = 0.0 if abs(line[k]) < 1e-25 else share * or_one(boosts, i) * line[k]
+            scores[r, k] = 0.0 if abs(line[k]) < 1e-25 else share * or_one(importances, i) * line[k]
         for k in range(len(sums)):
             sums[k] += scores[r, k]
 

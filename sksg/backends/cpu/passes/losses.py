@@ -21,20 +21,20 @@ from sksg.formulas.second_order import centre_moves, damped, damped_probabilitie
 
 
 @Kernel
-def bends_from_scores(
-    data: Data, order: Array, scores: Array, damping: float, share: float, bends: Array
+def second_derivatives_from_scores(
+    data: Data, order: Array, scores: Array, damping: float, share: float, second_derivatives: Array
 ) -> None:
     outputs = n_outputs(data.shape)
     if data.loss == SQUARED_ERROR:
         for r in range(len(order)):
             for k in range(outputs):
-                put(bends, r * outputs + k, share * or_one(data.weights, get(order, r, 0)))
+                put(second_derivatives, r * outputs + k, share * or_one(data.weights, get(order, r, 0)))
         return
     if not present(data.shape.outputs) and data.loss == LOG_LOSS:
-        sum_contiguous(len(order), _logistic_bend, (data, order, scores, damping, share, bends))
+        sum_contiguous(len(order), _logistic_bend, (data, order, scores, damping, share, second_derivatives))
         return
     for r in range(len(order)):
-        i, line = get(order, r, 0), bends[r]
+        i, line = get(order, r, 0), second_derivatives[r]
         for k in range(outputs):
             line[k] = get(scores, r * outputs + k, 0.0)
         if present(data.shape.outputs) and data.loss == SOFTMAX:
@@ -50,10 +50,10 @@ def bends_from_scores(
 
 @register_jitable
 def _logistic_bend(r: int, shared: Any) -> float:
-    data, order, scores, damping, share, bends = shared
+    data, order, scores, damping, share, second_derivatives = shared
     i = get(order, r, 0)
-    bend = damped(0.0, LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping)
-    put(bends, r, bend * share * or_one(data.weights, i))
+    second = damped(0.0, LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping)
+    put(second_derivatives, r, second * share * or_one(data.weights, i))
     return 0.0
 
 
@@ -85,15 +85,16 @@ def unsmoothed(data: Data, order: Array, scores: Array) -> tuple[float, float]:
 
 
 @register_jitable
-def bend(data: Data, bends: Array, first: int, count: int, block: Array) -> None:
-    """Overwrite moves of the scores with the changes of the slopes; for the linear loss, with `bends`."""
+def multiply_by_hessian(data: Data, second_derivatives: Array, first: int, count: int, block: Array) -> None:
+    """Overwrite moves of the scores with the changes of the slopes; for the linear loss, with `second_derivatives`."""
     outputs = n_outputs(data.shape)
     if present(data.shape.outputs) and data.loss == SOFTMAX:
         for r in range(count):
-            centre_moves(block[r], bends[(first + r) * outputs :])
+            centre_moves(block[r], second_derivatives[(first + r) * outputs :])
     for p in range(count * outputs):
         put(
             block,
             p,
-            get(bends, first * outputs + p, 0.0) * (1.0 if data.loss == LINEAR else get(block, p, 0.0)),
+            get(second_derivatives, first * outputs + p, 0.0)
+            * (1.0 if data.loss == LINEAR else get(block, p, 0.0)),
         )

@@ -40,7 +40,7 @@ class CpuReader:
         table: Array = EMPTY,
         norms: Array = EMPTY,
         scores: Array = EMPTY,
-        bends: Array = EMPTY,
+        second_derivatives: Array = EMPTY,
     ) -> Sums:
         width, outputs = data.shape.features, data.shape.outputs or 1
         x = np.ascontiguousarray(x, np.float64).reshape((width + 1) * outputs)
@@ -57,7 +57,7 @@ class CpuReader:
             loss = squares = 0.0
             for start, end in pieces:
                 lines = slice(start * outputs, end * outputs)
-                arrays = x, block, gradient, table, norms, scores[lines], bends[lines]
+                arrays = x, block, gradient, table, norms, scores[lines], second_derivatives[lines]
                 sums = call(kernels.evaluate, data, buffer, order[start:end], *arrays)
                 loss, squares = loss + sums[0], squares + sums[1]
             return Sums(loss, gradient, squares)

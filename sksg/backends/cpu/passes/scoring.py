@@ -98,7 +98,7 @@ def probabilities(scores: Array) -> Array:
 
 
 @Kernel
-def _leaders(scores: Array, out: Array) -> None:
+def _best_outputs(scores: Array, out: Array) -> None:
     for i in range(len(scores)):
         best, top = 0, scores[i, 0]
         for k in range(1, scores.shape[1]):
@@ -106,10 +106,10 @@ def _leaders(scores: Array, out: Array) -> None:
         out[i] = best
 
 
-def leaders(scores: Array) -> Array:
+def best_outputs(scores: Array) -> Array:
     """Return the `argmax` of each row of C-ordered scores. NumPy's is slow on short rows."""
     out = np.empty(len(scores), np.intp)
-    _CALL(_leaders, scores, out)
+    _CALL(_best_outputs, scores, out)
     return out
 
 

@@ -21,7 +21,7 @@ from sksg.core.problem import Array
 from sksg.core.scaling import Units
 
 
-class Stretch(NamedTuple):
+class UnitChange(NamedTuple):
     factor: Array
     squares: Array
     centred: Array
@@ -29,59 +29,61 @@ class Stretch(NamedTuple):
     centres: Array
 
 
-def stretch_of(units: Units) -> Stretch:
+def unit_change_of(units: Units) -> UnitChange:
     centred = np.flatnonzero(units.centre != 0)
-    return Stretch(np.array(units.factor), units.factor**2, centred, units.centre[centred])
+    return UnitChange(np.array(units.factor), units.factor**2, centred, units.centre[centred])
 
 
 @contextmanager
-def stretched(x: Array, stretch: Stretch | None) -> Iterator[None]:
+def in_data_units(x: Array, unit_change: UnitChange | None) -> Iterator[None]:
     """Hold the weights in `x` stretched for a while."""
-    if stretch:
-        weights = x.reshape(len(stretch.factor) + 1, -1)[:-1]
-        weights *= stretch.factor[:, None]
+    if unit_change:
+        weights = x.reshape(len(unit_change.factor) + 1, -1)[:-1]
+        weights *= unit_change.factor[:, None]
     yield
-    if stretch:
-        weights /= stretch.factor[:, None]
+    if unit_change:
+        weights /= unit_change.factor[:, None]
 
 
 # Without a stretch, these two take rows in standard units; with one, raw rows.
 
 
 @register_jitable
-def score_row(stretch: Any, row: Row, shape: Shape, x: Array, scale: float, out: Array) -> None:
+def score_row(unit_change: Any, row: Row, shape: Shape, x: Array, scale: float, out: Array) -> None:
     score(row, shape, x, scale, out)
-    if stretch is not None:
+    if unit_change is not None:
         for k in range(n_outputs(shape)):
             shift = 0.0
-            for q in range(len(stretch.centred)):
-                shift += get(stretch.centres, q, 0.0) * get(x, _place(stretch, shape, q, k), 0.0)
+            for q in range(len(unit_change.centred)):
+                shift += get(unit_change.centres, q, 0.0) * get(x, _place(unit_change, shape, q, k), 0.0)
             out[k] -= scale * shift
 
 
 @register_jitable
-def step_along(stretch: Any, row: Row, shape: Shape, sizes: Array, action: Any, context: Any) -> None:
+def step_along(unit_change: Any, row: Row, shape: Shape, sizes: Array, action: Any, context: Any) -> None:
     """Call `action` as `for_each_weight` does, with the moves of a step along the row."""
-    for_each_weight(_direction(stretch, row), shape, sizes, action, context)
-    if stretch is not None:
-        for q in range(len(stretch.centred)):
-            j = get(stretch.centred, q, 0)
-            amount = -get(stretch.centres, q, 0.0) * get(stretch.squares, j, 0.0)
+    for_each_weight(_direction(unit_change, row), shape, sizes, action, context)
+    if unit_change is not None:
+        for q in range(len(unit_change.centred)):
+            j = get(unit_change.centred, q, 0)
+            amount = -get(unit_change.centres, q, 0.0) * get(unit_change.squares, j, 0.0)
             for k in range(n_outputs(shape)):
-                action(_place(stretch, shape, q, k), j, amount * sizes[k], context)
+                action(_place(unit_change, shape, q, k), j, amount * sizes[k], context)
 
 
 @register_jitable
-def _place(stretch: Stretch, shape: Shape, q: int, k: int) -> int:
-    return get(stretch.centred, q, 0) * n_outputs(shape) + k
+def _place(unit_change: UnitChange, shape: Shape, q: int, k: int) -> int:
+    return get(unit_change.centred, q, 0) * n_outputs(shape) + k
 
 
-def _direction(stretch: Stretch | None, row: Row) -> Row:
+def _direction(unit_change: UnitChange | None, row: Row) -> Row:
     raise TypeError("Only a kernel can call this.")
 
 
 @overload(_direction, strict=False)
-def _choose_direction(stretch: Any, row: Any) -> Any:
-    if stretch == types.none:
-        return lambda stretch, row: row
-    return lambda stretch, row: Row(row.values, row.columns, row.start, row.size, None, stretch.squares, None)
+def _choose_direction(unit_change: Any, row: Any) -> Any:
+    if unit_change == types.none:
+        return lambda unit_change, row: row
+    return lambda unit_change, row: Row(
+        row.values, row.columns, row.start, row.size, None, unit_change.squares, None
+    )

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sksg.backends.cpu.passes.reader import EMPTY
-from sksg.backends.cpu.stream.learner import Settings, Stream
-from sksg.backends.cpu.stream.transfer import Seed
+from sksg.backends.cpu.stream.learner import OnlineLearner, Settings
+from sksg.backends.cpu.stream.transfer import StartingModel
 from sksg.core.problem import Array
 from sksg.core.scaling import Scaler, Units
 
@@ -39,14 +39,16 @@ class OnlineSweeper:
             factors=problem.units.factor if problem.units else EMPTY,
         )
         if "stream" in state:
-            self._stream = Stream(**state["stream"])
+            self._stream = OnlineLearner(**state["stream"])
             if np.allclose(self._model(), x, rtol=1e-9, atol=1e-12):
                 self._stream.configure(settings)
                 return
         saved = problem.to_portable(x)
         coef = saved[:-outputs].reshape(width, outputs).T * self._units.factor
-        seed = Seed(coef, saved[-outputs:] - coef @ self._units.centre, Scaler(), 0, np.zeros(outputs))
-        self._stream = Stream.start(problem.X, outputs, settings, seed if x.any() else None)
+        given = StartingModel(
+            coef, saved[-outputs:] - coef @ self._units.centre, Scaler(), 0, np.zeros(outputs)
+        )
+        self._stream = OnlineLearner.start(problem.X, outputs, settings, given if x.any() else None)
 
     def __call__(self, order: Array) -> float:
         problem = self._problem

@@ -19,10 +19,10 @@ NONZERO, FIRST, SECOND = 4, 5, 6  # Weighted sums: of the non-zeros, and of two 
 RATIO = 7  # The scale that the penalty is stated in, times `INVERSE`.
 LAST = 8  # The clock at the previous step.
 MARK = 9  # The clock when a sparse row last stored the feature.
-VETTED = 10  # Whether the first values have been checked for a wild one.
+OUTLIER_CHECKED = 10  # Whether the first values have been checked for a wild one.
 # Then, for each of these, a field per output.
 WEIGHTS = 11
-WEIGHT, STIFFNESS, MEAN, PULL = range(4)
+WEIGHT, INVERSE_RATE, MEAN, SUBGRADIENT = range(4)
 # An output's line has one of each, for the intercept, and then these.
 OWN_L1, OWN_L2, OWN_PARAMETER, GIVEN_PARAMETER = range(WEIGHTS + 4, WEIGHTS + 8)
 OUTPUT_FIELDS = WEIGHTS + 8
@@ -32,7 +32,7 @@ CLOCK = 0  # Rows behind the model.
 ROWS, TOTAL_WEIGHT = 1, 2  # Rows behind the scaler, and their weight.
 SQUARED_NORM, SQUARED_SLOPE, LOSS = 3, 4, 5  # Two running means, and the sum for the current call.
 NEXT_REVIEW, USED, N_CENTRED = 6, 7, 8
-SEEDED = 9  # Whether a given model is still waiting for reliable units.
+GIVEN_MODEL = 9  # Whether a given model is still waiting for reliable units.
 # Then come its settings,
 CODE, L1, L2, BIAS, STANDARDIZE, TARGETS, RATE, MEMORY, BALANCED, N_CLASSES = range(10, 20)
 # and for each class its label, its weight and its total.

@@ -11,7 +11,7 @@ from sksg.backends.cpu.rows.access import RowCalls, Rows, aligned_zeros, row_siz
 from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream import learning, reading, scaler
-from sksg.backends.cpu.stream.transfer import Seed, moments_of, sow
+from sksg.backends.cpu.stream.transfer import StartingModel, enter_model, moments_of
 from sksg.core.problem import Array
 from sksg.core.scaling import Scaler
 from sksg.formulas.losses import Loss
@@ -37,7 +37,7 @@ class Settings(NamedTuple):
     """Fixed standard units for the penalty, if any."""
 
 
-class Stream:
+class OnlineLearner:
     """`scale_free` over a model of `width` features. It takes C-ordered arrays and CSR matrices of floats."""
 
     def __init__(
@@ -53,7 +53,9 @@ class Stream:
         self._lay_out(lines, features, len(lines))
 
     @classmethod
-    def start(cls, X: Any, n_outputs: int, settings: Settings, seed: Seed | None = None) -> "Stream":
+    def start(
+        cls, X: Any, n_outputs: int, settings: Settings, seed: StartingModel | None = None
+    ) -> "OnlineLearner":
         width, dense, moments = X.shape[1], isinstance(X, np.ndarray), seed and seed.scaler.feature_moments
         seen = seed.coef.any(axis=0) | (moments.peak > 0 if moments else False) if seed else EMPTY
         known = np.arange(width) if dense else np.flatnonzero(seen)
@@ -63,7 +65,7 @@ class Stream:
         outputs[at.INVERSE], tally[at.USED], tally[at.RATE] = 1, len(lines), settings.rate
         tally[at.N_CLASSES] = len(tally[at.CLASSES :: 3])
         if seed:
-            sow(seed, known, lines[int(not dense) :], outputs, tally)
+            enter_model(seed, known, lines[int(not dense) :], outputs, tally)
         stream = cls(width, None if dense else np.append(0, known), lines, outputs, tally)
         stream.configure(settings)
         stream._review()
@@ -144,7 +146,7 @@ class Stream:
         reading.coefficients(self._state, coef.T, intercept)
         return coef, intercept
 
-    def seed(self) -> Seed:
+    def seed(self) -> StartingModel:
         """Return the model and the statistics, for another solver or stream to carry on from."""
         (_, outputs, tally, _, lists, _, _), lines = self._state, np.zeros((self.width, at.WEIGHTS))
         own, weight = self._lines()[:, : at.WEIGHTS], tally.item(at.TOTAL_WEIGHT)
@@ -155,7 +157,7 @@ class Stream:
         )
         experience = np.full(self.n_outputs, tally[at.SQUARED_SLOPE] * min(tally[at.CLOCK], tally[at.MEMORY]))
         totals = tally[at.CLASSES + 2 :: 3].copy() if tally[at.BALANCED] else None
-        return Seed(*self.coefficients(), units, int(tally[at.CLOCK]), experience, totals)
+        return StartingModel(*self.coefficients(), units, int(tally[at.CLOCK]), experience, totals)
 
     def saved(self) -> dict[str, Any]:
         state, lines = self._state, self._lines()

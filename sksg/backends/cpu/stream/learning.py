@@ -8,7 +8,7 @@ from sksg.backends.cpu.rows.access import Rows, load, prefetch_row
 from sksg.backends.cpu.rows.intrinsics import get, prefetch, present, put, sum_short
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream.layout import Line, State, each_entry, entry_line, output_line, read
-from sksg.backends.cpu.stream.observing import WILD, observe, observe_targets
+from sksg.backends.cpu.stream.observing import OUTLIER, observe, observe_targets
 from sksg.backends.cpu.stream.scaler import WARM_UP, count
 from sksg.backends.cpu.stream.updating import update
 from sksg.compiling.jit import Kernel
@@ -52,12 +52,12 @@ def learn(
         norm = _score(state, size, uncounted, scores)
         loss, squared_slope = _slopes(state, targets, i, label, scores)
         tally[at.CLOCK] += 1
-        share = weight / (mean_weight * excess * excess) if excess < WILD and not surprised else 0.0
+        share = weight / (mean_weight * excess * excess) if excess < OUTLIER and not surprised else 0.0
         if share:
             recent = per_row if tally[at.ROWS] < tally[at.MEMORY] else 1 / tally[at.MEMORY]
             tally[at.SQUARED_NORM] += (norm - tally[at.SQUARED_NORM]) * recent
-            if not tally[at.SEEDED] or tally[at.ROWS] > 3:
-                ramp = min(1.0, tally[at.ROWS] / WARM_UP) ** 3 if tally[at.SEEDED] else 1.0
+            if not tally[at.GIVEN_MODEL] or tally[at.ROWS] > 3:
+                ramp = min(1.0, tally[at.ROWS] / WARM_UP) ** 3 if tally[at.GIVEN_MODEL] else 1.0
                 update(state, size, scores, share * ramp, loss)
             # These come last, so that the step need not wait for them.
             tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent

@@ -9,7 +9,7 @@ from sksg.backends.cpu.stream.layout import Line, State, entry_line, line_at, ou
 from sksg.backends.cpu.stream.scaler import admit, begin, count, rescale, shift_intercepts
 from sksg.core.problem import Array
 
-WILD = 30  # A row this many times beyond the admitted range teaches only the scaler.
+OUTLIER = 30  # A row this many times beyond the admitted range teaches only the scaler.
 
 
 @register_jitable
@@ -92,6 +92,6 @@ def observe_targets(
             fresh = read(line, at.LOW) == read(line, at.HIGH)
             y, beyond = admit(line, y, mean_weight)
             excess = max(excess, beyond)
-            surprised |= fresh or abs(y - read(line, at.CENTRE)) * read(line, at.INVERSE) > WILD
+            surprised |= fresh or abs(y - read(line, at.CENTRE)) * read(line, at.INVERSE) > OUTLIER
         count(line, y, weight)
     return excess, surprised

@@ -53,8 +53,8 @@ def assign_lines(state: State, columns: Array) -> bool:
 def _weight(state: State, line: Line, k: int, n_outputs: int) -> float:
     """Return a weight to predict with: its recent mean, unless L1 holds it at zero."""
     clock, w = state.tally[at.CLOCK] + 1, read(line, field_of(at.WEIGHT, k, n_outputs))
-    fade = max(0.0, 1 - (clock - read(line, at.LAST)) * (1 / past(state.tally, clock)))
-    return averaged(read(line, field_of(at.MEAN, k, n_outputs)), w, fade) if w != 0 else 0.0
+    past_share = max(0.0, 1 - (clock - read(line, at.LAST)) * (1 / past(state.tally, clock)))
+    return averaged(read(line, field_of(at.MEAN, k, n_outputs)), w, past_share) if w != 0 else 0.0
 
 
 @register_jitable

@@ -25,7 +25,7 @@ from sksg.formulas.losses import EPSILON_INSENSITIVE, PINBALL
 
 WARM_UP = 30  # Rows, until which the statistics are too rough to rely on.
 _CENTRED_SHARE = 0.3  # Commoner features are centred, so a sparse row grows at most by its inverse.
-_WITNESSES = 16  # The non-zeros that it takes to call one of them wild.
+_LEAST_NONZEROS = 16  # The non-zeros that it takes to call one of them wild.
 _JITTER, _JUMP = 1.1, 2.5  # Factors by which a scale grows.
 _LARGEST_EFFECT, _LARGEST_LOGIT = 4.0, 10.0  # Of one feature on a score, in standard units.
 _SPREAD = 3  # A centred feature's scale in deviations, which makes it comparable to a range.
@@ -98,14 +98,14 @@ def rescale(state: State, slot: int) -> None:
     write(line, at.RATIO, (stated if tally[at.STANDARDIZE] or len(state.factors) else 1.0) / scale)
     write(line, at.INVERSE, 1 / scale)
     for k in range(n_outputs if old and abs(old * scale - 1) > 1e-14 else 0):
-        if tally[at.SEEDED] or old * scale < 1:
+        if tally[at.GIVEN_MODEL] or old * scale < 1:
             _scale_weights(line, k, n_outputs, old * scale)
         else:
-            _grow_warily(line, tally, k, n_outputs, old * scale)
+            _rescale_with_limits(line, tally, k, n_outputs, old * scale)
 
 
 @register_jitable
-def _grow_warily(line: Line, tally: Array, k: int, n_outputs: int, growth: float) -> None:
+def _rescale_with_limits(line: Line, tally: Array, k: int, n_outputs: int, growth: float) -> None:
     """A weight at most doubles, stays as it is in a jump, and gains no implausible effect."""
     w, seen = read(line, field_of(at.WEIGHT, k, n_outputs)), read(line, at.NONZERO) / tally[at.TOTAL_WEIGHT]
     factor = min(growth, 1 + min(1.0, seen * tally[at.ROWS] / WARM_UP))
@@ -117,18 +117,18 @@ def _grow_warily(line: Line, tally: Array, k: int, n_outputs: int, growth: float
     add(line, field_of(at.WEIGHT, k, n_outputs), w * (factor - 1))
     add(line, field_of(at.MEAN, k, n_outputs), w * (factor - 1))
     # In the new units, past gradients are smaller.
-    stiffness = field_of(at.STIFFNESS, k, n_outputs)
-    write(line, stiffness, read(line, stiffness) / (growth if growth > _JITTER else 1.0))
+    inverse_rate = field_of(at.INVERSE_RATE, k, n_outputs)
+    write(line, inverse_rate, read(line, inverse_rate) / (growth if growth > _JITTER else 1.0))
 
 
 @register_jitable
 def shift_intercepts(state: State, line: Line, shift: float) -> None:
     """Make up, in the intercepts, for moving a feature's centre."""
     n_outputs, clock = state.outputs.shape[1], state.tally[at.CLOCK]
-    fade = max(0.0, 1 - (clock - read(line, at.LAST)) / past(state.tally, max(clock, 1.0)))
+    past_share = max(0.0, 1 - (clock - read(line, at.LAST)) / past(state.tally, max(clock, 1.0)))
     for k in range(n_outputs):
         w, moved = read(line, field_of(at.WEIGHT, k, n_outputs)), shift * read(line, at.INVERSE)
-        mean = averaged(read(line, field_of(at.MEAN, k, n_outputs)), w, fade)
+        mean = averaged(read(line, field_of(at.MEAN, k, n_outputs)), w, past_share)
         add(output_line(state, k), at.WEIGHTS + at.WEIGHT, w * moved)
         add(output_line(state, k), at.WEIGHTS + at.MEAN, mean * moved)
 
@@ -143,7 +143,7 @@ def _recentre(line: Line, centre: float, total: float) -> float:
 
 
 @register_jitable
-def _disowned(line: Line, tally: Array) -> bool:
+def _drop_early_outlier(line: Line, tally: Array) -> bool:
     """Start a line's statistics again, once, if one value makes nearly all their variance. Return whether so.
 
     Such a value came before there was a range to hold it to. It has rounded the others away, except
@@ -151,11 +151,11 @@ def _disowned(line: Line, tally: Array) -> bool:
     """
     total, rows, low, high = tally[at.TOTAL_WEIGHT], tally[at.ROWS], read(line, at.LOW), read(line, at.HIGH)
     mean, deviation, _ = _spread(line, total)
-    witnessed = deviation > 0 and read(line, at.NONZERO) * rows > (_WITNESSES - 0.5) * total
-    if read(line, at.VETTED) or not witnessed:
+    enough_values = deviation > 0 and read(line, at.NONZERO) * rows > (_LEAST_NONZEROS - 0.5) * total
+    if read(line, at.OUTLIER_CHECKED) or not enough_values:
         return False
-    write(line, at.VETTED, 1.0)
-    if tally[at.SEEDED] or max(high - mean, mean - low) < deviation * math.sqrt(0.99 * (rows - 1)):
+    write(line, at.OUTLIER_CHECKED, 1.0)
+    if tally[at.GIVEN_MODEL] or max(high - mean, mean - low) < deviation * math.sqrt(0.99 * (rows - 1)):
         return False
     begin(line, 0.0 if read(line, at.CENTRE) == 0 else low if mean - low < high - mean else high)
     write(line, at.FIRST, 0.0)
@@ -173,7 +173,7 @@ def _unlearn(line: Line, k: int, n_outputs: int) -> None:
 def _review_feature(state: State, slot: int) -> None:
     line, tally, n_outputs = line_at(state, slot), state.tally, state.outputs.shape[1]
     total, centre = tally[at.TOTAL_WEIGHT], read(line, at.CENTRE)
-    if _disowned(line, tally):
+    if _drop_early_outlier(line, tally):
         shift_intercepts(state, line, read(line, at.CENTRE) - centre)
         write(line, at.INVERSE, 0.0)
         for k in range(n_outputs):
@@ -188,7 +188,7 @@ def _review_feature(state: State, slot: int) -> None:
 def _review_target(state: State, k: int) -> None:
     """Scores are in the target's standard units, so a change of those is undone in all the weights."""
     line, tally, n_outputs = output_line(state, k), state.tally, state.outputs.shape[1]
-    if _disowned(line, tally):
+    if _drop_early_outlier(line, tally):
         _unlearn(line, 0, 1)
         write(line, at.INVERSE, 1.0)
         for slot in range(int(tally[at.USED])):
@@ -200,11 +200,11 @@ def _review_target(state: State, k: int) -> None:
     if scale < 1 / LARGEST:
         return
     if tally[at.TARGETS] == at.COUNTS:
-        shift = -math.log(old * scale) if tally[at.SEEDED] or tally[at.ROWS] > WARM_UP else 0.0
+        shift = -math.log(old * scale) if tally[at.GIVEN_MODEL] or tally[at.ROWS] > WARM_UP else 0.0
     else:
-        factor = 1 / (old * scale) if tally[at.SEEDED] else min(1 / (old * scale), 2.0)
+        factor = 1 / (old * scale) if tally[at.GIVEN_MODEL] else min(1 / (old * scale), 2.0)
         shift = -_recentre(line, mean * tally[at.BIAS], tally[at.TOTAL_WEIGHT]) / scale
-        shift = shift if tally[at.SEEDED] or tally[at.ROWS] > WARM_UP else 0.0
+        shift = shift if tally[at.GIVEN_MODEL] or tally[at.ROWS] > WARM_UP else 0.0
     write(line, at.INVERSE, 1 / scale)
     for slot in range(int(tally[at.USED]) if factor != 1 else 0):
         _scale_weights(line_at(state, slot), k, n_outputs, factor)
@@ -238,7 +238,7 @@ def restate(state: State) -> None:
 
 
 @register_jitable
-def _fade(line: Line, kept: float) -> None:
+def _discount(line: Line, kept: float) -> None:
     reach = 10 * math.sqrt(max(read(line, at.SECOND), 0.0) / (read(line, at.NONZERO) + 1e-300))
     if reach:
         write(line, at.LOW, max(read(line, at.LOW), read(line, at.CENTRE) - reach))
@@ -254,9 +254,9 @@ def _forget(state: State) -> None:
     if tally[at.ROWS] > 2 * tally[at.MEMORY] + WARM_UP:
         kept = (2 * tally[at.MEMORY] + WARM_UP) / tally[at.ROWS]
         for slot in range(int(tally[at.USED])):
-            _fade(line_at(state, slot), kept)
+            _discount(line_at(state, slot), kept)
         for k in range(state.outputs.shape[1]):
-            _fade(output_line(state, k), kept)
+            _discount(output_line(state, k), kept)
         tally[at.ROWS] *= kept
         tally[at.TOTAL_WEIGHT] *= kept
 
@@ -276,4 +276,4 @@ def review(state: State) -> None:
             _review_target(state, k)
         _restate(state, k)
     tally[at.N_CENTRED], tally[at.NEXT_REVIEW] = n_centred, tally[at.ROWS] + max(1, tally[at.ROWS] // 8)
-    tally[at.SEEDED] *= tally[at.ROWS] < WARM_UP
+    tally[at.GIVEN_MODEL] *= tally[at.ROWS] < WARM_UP

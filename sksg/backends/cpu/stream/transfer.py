@@ -9,7 +9,7 @@ from sksg.core.problem import Array
 from sksg.core.scaling import DENSE_SHARE, Moments, Scaler
 
 
-class Seed(NamedTuple):
+class StartingModel(NamedTuple):
     """A model to carry on from, in the units of the data."""
 
     coef: Array
@@ -21,10 +21,10 @@ class Seed(NamedTuple):
     class_totals: Array | None = None
 
 
-def sow(seed: Seed, features: Array, lines: Array, outputs: Array, tally: Array) -> None:
+def enter_model(given: StartingModel, features: Array, lines: Array, outputs: Array, tally: Array) -> None:
     """Fill in the lines of these features, in the units of the data. The first review finds better units."""
-    moments, target, centres = seed.scaler.feature_moments, seed.scaler.target_moments, seed.scaler.centres
-    coef, intercept = seed.coef.T[features], seed.intercept.copy()
+    moments, target, centres = given.scaler.feature_moments, given.scaler.target_moments, given.scaler.centres
+    coef, intercept = given.coef.T[features], given.intercept.copy()
     share = (
         moments.nonzero[features] if moments else np.full(len(features), min(1, 100 / (len(features) or 1)))
     )
@@ -32,23 +32,26 @@ def sow(seed: Seed, features: Array, lines: Array, outputs: Array, tally: Array)
         intercept += (
             _enter(lines, Moments(moments.weight, *(part[features] for part in moments[1:])), centres) @ coef
         )
-        tally[at.ROWS], tally[at.TOTAL_WEIGHT] = seed.rows, moments.weight
+        tally[at.ROWS], tally[at.TOTAL_WEIGHT] = given.rows, moments.weight
     if moments and target:
-        intercept -= _enter(outputs.T, target, centres and not seed.scaler.log_link)
+        intercept -= _enter(outputs.T, target, centres and not given.scaler.log_link)
     # An entry in standard units is about a third, and a weight's stiffness sums its gradients' squares.
     squares = share / 9
-    tally[at.SQUARED_NORM], tally[at.SQUARED_SLOPE] = squares.sum(), seed.experience.max() / max(seed.rows, 1)
-    stiffness = np.sqrt(np.outer(squares * (squares.sum() + 1), seed.experience)) / tally[at.RATE]
-    lines[:, at.WEIGHTS :] = np.hstack([coef, stiffness, coef, np.sign(coef)])
-    lines[:, at.INVERSE], lines[:, at.RATIO], lines[:, at.LAST] = 1, 1, seed.rows
-    outputs[at.WEIGHTS + at.WEIGHT] = outputs[at.WEIGHTS + at.MEAN] = intercept
-    outputs[at.WEIGHTS + at.STIFFNESS], outputs[at.LAST] = (
-        np.sqrt(seed.experience) / tally[at.RATE],
-        seed.rows,
+    tally[at.SQUARED_NORM], tally[at.SQUARED_SLOPE] = (
+        squares.sum(),
+        given.experience.max() / max(given.rows, 1),
     )
-    tally[at.CLOCK], tally[at.SEEDED] = seed.rows, True
-    if seed.class_totals is not None:
-        tally[at.CLASSES + 2 :: 3] = seed.class_totals
+    inverse_rate = np.sqrt(np.outer(squares * (squares.sum() + 1), given.experience)) / tally[at.RATE]
+    lines[:, at.WEIGHTS :] = np.hstack([coef, inverse_rate, coef, np.sign(coef)])
+    lines[:, at.INVERSE], lines[:, at.RATIO], lines[:, at.LAST] = 1, 1, given.rows
+    outputs[at.WEIGHTS + at.WEIGHT] = outputs[at.WEIGHTS + at.MEAN] = intercept
+    outputs[at.WEIGHTS + at.INVERSE_RATE], outputs[at.LAST] = (
+        np.sqrt(given.experience) / tally[at.RATE],
+        given.rows,
+    )
+    tally[at.CLOCK], tally[at.GIVEN_MODEL] = given.rows, True
+    if given.class_totals is not None:
+        tally[at.CLASSES + 2 :: 3] = given.class_totals
 
 
 def _enter(lines: Array, moments: Moments, centres: bool) -> Array:

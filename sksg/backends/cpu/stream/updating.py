@@ -19,14 +19,14 @@ from sksg.backends.cpu.stream.layout import (
     write,
 )
 from sksg.core.problem import Array
-from sksg.formulas.ftrl import averaged, leader_step, sparse_leader_step, stiffened
+from sksg.formulas.ftrl import averaged, ftrl_l1_step, ftrl_step, next_inverse_rate
 
 _INTERCEPT_RATE = 0.5
 _COMMON_SHARE = 0.1  # Of the rows. A rarer feature's step bears on few other rows.
 _FEATURES_PER_NORM = 9  # A value in standard units is about a third.
 
 
-class Step(NamedTuple):
+class RowStep(NamedTuple):
     """What all the weights' steps for one row share."""
 
     clock: float
@@ -50,8 +50,8 @@ def update(state: State, size: int, slopes: Array, share: float, loss: float) ->
         math.sqrt(tally[at.SQUARED_NORM] + 1) / tally[at.RATE],
         math.sqrt(tally[at.SQUARED_SLOPE]),
     )
-    typical *= 10 if tally[at.SEEDED] else 1  # A given model counts for a hundred rows.
-    step = Step(
+    typical *= 10 if tally[at.GIVEN_MODEL] else 1  # A given model counts for a hundred rows.
+    step = RowStep(
         clock, remembered, 1 / remembered, remembered < clock, gain, gain * typical, tally[at.L1] > 0, 1.0
     )
     for k in range(n_outputs):
@@ -62,7 +62,7 @@ def update(state: State, size: int, slopes: Array, share: float, loss: float) ->
         decrease = 1e-300
         for k in range(n_outputs):
             decrease += each_entry(state, size, _predicted_decrease, (state, k, slopes[k], step))
-        step = Step(*step[:-1], min(1.0, 2 * share * loss / decrease))
+        step = RowStep(*step[:-1], min(1.0, 2 * share * loss / decrease))
     if present(state.slots) and n_outputs > 1:
         for p in range(size):
             sum_short(
@@ -79,7 +79,7 @@ def update(state: State, size: int, slopes: Array, share: float, loss: float) ->
     each_entry(state, size, _stamp, (state, clock))
 
     gain = 1 / (_INTERCEPT_RATE * tally[at.RATE])
-    free = Step(clock, remembered, step.inverse_past, step.forgets, gain, gain * typical, False, 1.0)
+    free = RowStep(clock, remembered, step.inverse_past, step.forgets, gain, gain * typical, False, 1.0)
     for k in range(n_outputs):
         line = output_line(state, k)
         _step(line, 0, 1, tally[at.BIAS], slopes[k], 0.0, 0.0, free, False)
@@ -87,17 +87,17 @@ def update(state: State, size: int, slopes: Array, share: float, loss: float) ->
 
 
 @register_jitable
-def _predicted_decrease(p: int, shared: tuple[State, int, float, Step]) -> float:
+def _predicted_decrease(p: int, shared: tuple[State, int, float, RowStep]) -> float:
     """Return one weight's gradient times its step, or less for a rare feature."""
     state, k, slope, step = shared
     line, g = entry_line(state, p), get(state.scratch, p, 0.0) * slope
-    stiffness = max(read(line, field_of(at.STIFFNESS, k, state.outputs.shape[1])), step.least)
+    inverse_rate = max(read(line, field_of(at.INVERSE_RATE, k, state.outputs.shape[1])), step.least)
     common = min(1.0, read(line, at.NONZERO) / (_COMMON_SHARE * state.tally[at.TOTAL_WEIGHT]))
-    return common * g * g / (stiffened(stiffness, g * step.gain, 1.0) + 1e-300)
+    return common * g * g / (next_inverse_rate(inverse_rate, g * step.gain, 1.0) + 1e-300)
 
 
 @register_jitable
-def _step_entry(p: int, shared: tuple[State, int, float, Step, bool]) -> float:
+def _step_entry(p: int, shared: tuple[State, int, float, RowStep, bool]) -> float:
     state, k, slope, step, has_l1 = shared
     own, entry = output_line(state, k), get(state.scratch, p, 0.0)
     l1, l2 = read(own, at.OWN_L1), read(own, at.OWN_L2)
@@ -106,7 +106,7 @@ def _step_entry(p: int, shared: tuple[State, int, float, Step, bool]) -> float:
 
 
 @register_jitable
-def _step_output(k: int, shared: tuple[State, Line, float, Array, Step]) -> float:
+def _step_output(k: int, shared: tuple[State, Line, float, Array, RowStep]) -> float:
     state, line, entry, slopes, step = shared
     own = output_line(state, k)
     l1, l2 = read(own, at.OWN_L1), read(own, at.OWN_L2)
@@ -116,30 +116,32 @@ def _step_output(k: int, shared: tuple[State, Line, float, Array, Step]) -> floa
 
 @register_jitable
 def _step(
-    line: Line, k: int, n: int, entry: float, slope: float, l1: float, l2: float, step: Step, has_l1: bool
+    line: Line, k: int, n: int, entry: float, slope: float, l1: float, l2: float, step: RowStep, has_l1: bool
 ) -> None:
     """Step one weight. One whose feature is zero stays as it is, so dense and sparse rows agree."""
-    fade, g = max(0.0, 1 - (step.clock - read(line, at.LAST)) * step.inverse_past), entry * slope
-    w, mean, stiffness = (
+    past_share, g = max(0.0, 1 - (step.clock - read(line, at.LAST)) * step.inverse_past), entry * slope
+    w, mean, inverse_rate = (
         read(line, field_of(at.WEIGHT, k, n)),
         read(line, field_of(at.MEAN, k, n)),
-        read(line, field_of(at.STIFFNESS, k, n)),
+        read(line, field_of(at.INVERSE_RATE, k, n)),
     )
-    stiffer, ratio = (
-        stiffened(max(stiffness, step.least), g * step.gain, fade if step.forgets else 1.0),
+    new_inverse_rate, ratio = (
+        next_inverse_rate(max(inverse_rate, step.least), g * step.gain, past_share if step.forgets else 1.0),
         read(line, at.RATIO),
     )
     g *= step.length
     l2, touched = l2 * step.past * ratio * ratio, entry != 0
     if has_l1:
-        pull = read(line, field_of(at.PULL, k, n))
-        new, new_pull = sparse_leader_step(w, g, stiffer, fade, l2, l1 * step.past * ratio, pull)
-        write(line, field_of(at.PULL, k, n), new_pull if touched else pull)
+        subgradient = read(line, field_of(at.SUBGRADIENT, k, n))
+        new, new_subgradient = ftrl_l1_step(
+            w, g, new_inverse_rate, past_share, l2, l1 * step.past * ratio, subgradient
+        )
+        write(line, field_of(at.SUBGRADIENT, k, n), new_subgradient if touched else subgradient)
     else:
-        new = leader_step(w, g, stiffer, fade, l2)
+        new = ftrl_step(w, g, new_inverse_rate, past_share, l2)
     write(line, field_of(at.WEIGHT, k, n), new if touched else w)
-    write(line, field_of(at.MEAN, k, n), averaged(mean, w, fade) if touched else mean)
-    write(line, field_of(at.STIFFNESS, k, n), stiffer if touched else stiffness)
+    write(line, field_of(at.MEAN, k, n), averaged(mean, w, past_share) if touched else mean)
+    write(line, field_of(at.INVERSE_RATE, k, n), new_inverse_rate if touched else inverse_rate)
 
 
 @register_jitable

@@ -17,7 +17,7 @@ from sksg.backends.cpu.sweeps.stepping import (
     Clock,
     Rule,
     State,
-    Step,
+    StepContext,
     close_step,
     look_ahead,
     open_step,
@@ -30,12 +30,12 @@ from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 
 
-class Route(NamedTuple):
+class Batches(NamedTuple):
     """The steps of a sweep."""
 
     order: Array
     batch_size: int
-    boosts: Array
+    importances: Array
     """One per row, or empty."""
     sizes: Array
     """One per step, or one for all."""
@@ -59,32 +59,36 @@ class Batch(NamedTuple):
 
 
 # The steps taken so far, the sum of their rows' losses, whether the sweep is over, and the clock.
-Progress = tuple[int, float, bool, tuple[Any, ...]]
+SweepState = tuple[int, float, bool, tuple[Any, ...]]
 
 
 @register_jitable
-def _size(route: Route, s: int) -> float:
-    return route.sizes[uint64(s if len(route.sizes) > 1 else 0)]
+def _size(batches: Batches, s: int) -> float:
+    return batches.sizes[uint64(s if len(batches.sizes) > 1 else 0)]
 
 
 @register_jitable
-def _step_entry(j: int, feature: int, gradient: float, step: Step) -> float:
+def _step_entry(j: int, feature: int, gradient: float, step: StepContext) -> float:
     state = step.state
-    share = step.boost * get(state.rarity, feature, 0.0) if present(state.rarity) else 1.0
-    moved = step_weight(j, step.boost * gradient, share, step)
+    share = (
+        step.importance * get(state.inverse_frequency, feature, 0.0)
+        if present(state.inverse_frequency)
+        else 1.0
+    )
+    moved = step_weight(j, step.importance * gradient, share, step)
     if present(state.table):
         put(state.mean, j, get(state.mean, j, 0.0) + gradient * (1 / step.rule.n_rows))
     return moved
 
 
 @register_jitable
-def _step_row(data: Data, row: Row, i: int, slopes: Array, fresh: Array, step: Step) -> float:
+def _step_row(data: Data, row: Row, i: int, slopes: Array, fresh: Array, step: StepContext) -> float:
     state, outputs = step.state, n_outputs(data.shape)
     moved = for_each_weight(row, data.shape, slopes, _step_entry, step)
     for k in range(outputs):
         put(state.table, i * outputs + k, fresh[k])
         fresh[k] = data.bias * slopes[k]
-        slopes[k] = step.boost * fresh[k]
+        slopes[k] = step.importance * fresh[k]
     moved += step_intercepts(data, slopes, 0, step)
     if present(state.table):
         for k in range(outputs):
@@ -98,27 +102,34 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
     """Return the kernel that takes steps `start` to `end` of a route, one row each."""
 
     def sweep_rows(
-        data: Data, state: State, rule: Rule, route: Route, scratch: Scratch, now: Any, start: int, end: int
-    ) -> Progress:
+        data: Data,
+        state: State,
+        rule: Rule,
+        batches: Batches,
+        scratch: Scratch,
+        now: Any,
+        start: int,
+        end: int,
+    ) -> SweepState:
         slopes, other = (
             per_output(scratch.slopes, data.shape.outputs),
             per_output(scratch.other, data.shape.outputs),
         )
         clock, loss, spent, s = Clock(*now), 0.0, False, start
         while s < end and not spent:
-            look_ahead(data, state, route.boosts, route.order, s)
-            i = int(route.order[uint64(s)])
+            look_ahead(data, state, batches.importances, batches.order, s)
+            i = int(batches.order[uint64(s)])
             row = load(data.rows, i, scratch.row)
-            loss += visit(data, state, row, i, clock.scale, slopes, other) * or_one(route.boosts, i)
-            size = _size(route, s)
+            loss += visit(data, state, row, i, clock.scale, slopes, other) * or_one(batches.importances, i)
+            size = _size(batches, s)
             clock = open_step(data, state, rule, clock, size)
-            step = Step(formula, state, rule, clock, size, or_one(route.boosts, i))
+            step = StepContext(formula, state, rule, clock, size, or_one(batches.importances, i))
             moved = _step_row(data, row, i, slopes, other, step)
             clock, spent = close_step(rule, clock, size, moved)
             s += 1
-        over = spent or s == len(route.order)
+        over = spent or s == len(batches.order)
         if over:
-            settle(data, Step(formula, state, rule, clock, _size(route, s - 1), 1.0), s)
+            settle(data, StepContext(formula, state, rule, clock, _size(batches, s - 1), 1.0), s)
         return s, loss, over, clock[:]
 
     return Kernel(sweep_rows, formula)
@@ -137,15 +148,19 @@ def _note_features(row: Row, share: float, touched: Any, shares: Any, count: int
 
 
 @register_jitable
-def _step_batch(data: Data, batch: Batch, n_touched: int, step: Step) -> float:
-    gradient, outputs, rarity = batch.gradient, n_outputs(data.shape), step.state.rarity
+def _step_batch(data: Data, batch: Batch, n_touched: int, step: StepContext) -> float:
+    gradient, outputs, inverse_frequency = batch.gradient, n_outputs(data.shape), step.state.inverse_frequency
     moved = step_intercepts(data, gradient, first_intercept(data.shape), step)
     for j in range(first_intercept(data.shape), len(gradient)):
         gradient[uint64(j)] = 0.0
     if present(batch.touched):
         for q in range(n_touched):
             feature = get(batch.touched, q, 0)
-            share = get(batch.shares, feature, 0.0) * get(rarity, feature, 0.0) if present(rarity) else 1.0
+            share = (
+                get(batch.shares, feature, 0.0) * get(inverse_frequency, feature, 0.0)
+                if present(inverse_frequency)
+                else 1.0
+            )
             put(batch.shares, feature, 0.0)
             for k in range(outputs):
                 j = feature * outputs + k
@@ -180,20 +195,20 @@ def batch_sweep(formula: Callable[..., Any], length: Callable[..., Any] | None) 
     """Return the kernel that takes steps `start` to `end` of a route, one mini-batch each."""
 
     def sweep_batches(
-        data: Data, state: State, rule: Rule, route: Route, space: Any, now: Any, start: int, end: int
-    ) -> Progress:
-        scratch, batch, gauge = space
+        data: Data, state: State, rule: Rule, batches: Batches, space: Any, now: Any, start: int, end: int
+    ) -> SweepState:
+        scratch, batch, length_state = space
         slopes, outputs = scratch.slopes, n_outputs(data.shape)
         clock, loss, spent, s = Clock(*now), 0.0, False, start
         while s < end and not spent:
-            first = s * route.batch_size
-            rows = route.order[first : first + route.batch_size]
+            first = s * batches.batch_size
+            rows = batches.order[first : first + batches.batch_size]
             n_touched, batch_loss = 0, 0.0
             for r in range(len(rows)):
-                look_ahead(data, state, route.boosts, route.order, first + r)
+                look_ahead(data, state, batches.importances, batches.order, first + r)
                 i = int(rows[r])
                 row = load(data.rows, i, scratch.row)
-                share = or_one(route.boosts, i) / len(rows)
+                share = or_one(batches.importances, i) / len(rows)
                 batch_loss += share * visit(data, state, row, i, clock.scale, slopes, scratch.other)
                 for k in range(outputs):
                     put(batch.fresh, r * outputs + k, scratch.other[k])
@@ -202,17 +217,27 @@ def batch_sweep(formula: Callable[..., Any], length: Callable[..., Any] | None) 
                 add_to_intercepts(data, slopes, batch.gradient)
                 n_touched = _note_features(row, share, batch.touched, batch.shares, n_touched)
             loss += batch_loss * len(rows)
-            context = data, state.x, clock.scale, rule.l2, rows, route.boosts, scratch, batch, n_touched
-            size = choose_length(gauge, length, _size(route, s), batch_loss, context)
+            context = (
+                data,
+                state.x,
+                clock.scale,
+                rule.l2,
+                rows,
+                batches.importances,
+                scratch,
+                batch,
+                n_touched,
+            )
+            size = choose_length(length_state, length, _size(batches, s), batch_loss, context)
             clock = open_step(data, state, rule, clock, size)
-            moved = _step_batch(data, batch, n_touched, Step(formula, state, rule, clock, size, 1.0))
-            note_step(gauge, size, clock.scale, context)
+            moved = _step_batch(data, batch, n_touched, StepContext(formula, state, rule, clock, size, 1.0))
+            note_step(length_state, size, clock.scale, context)
             _enter_in_table(state.table, state.mean, data, rule, rows, batch.fresh, scratch)
             clock, spent = close_step(rule, clock, size, moved)
             s += 1
-        over = spent or s * route.batch_size >= len(route.order)
+        over = spent or s * batches.batch_size >= len(batches.order)
         if over:
-            settle(data, Step(formula, state, rule, clock, _size(route, s - 1), 1.0), s)
+            settle(data, StepContext(formula, state, rule, clock, _size(batches, s - 1), 1.0), s)
         return s, loss, over, clock[:]
 
     return Kernel(sweep_batches, formula, *([length] if length else []))

@@ -16,11 +16,11 @@ from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_on
 from sksg.backends.cpu.rows.weights import n_outputs
 from sksg.core.problem import Array
 
-# The places in `Gauge.tally`.
+# The places in `LengthState.tally`.
 SQUARED_WEIGHTS, UNTOUCHED, LAST_LENGTH, SUM_OF_NORMS, TRIAL_ROWS = range(5)
 
 
-class Gauge(NamedTuple):
+class LengthState(NamedTuple):
     constants: tuple[float, ...]
     tally: Array
     line: Array | None
@@ -46,13 +46,13 @@ def _touched_sums(data: Data, batch: Any, n_touched: int, x: Array) -> tuple[flo
 
 
 @register_jitable
-def choose_length(gauge: Any, formula: Any, offered: float, loss: float, context: Any) -> float:
+def choose_length(length_state: Any, formula: Any, offered: float, loss: float, context: Any) -> float:
     """Return the step for a batch of this mean loss, whose gradient is in `batch.gradient`."""
-    if gauge is None:
+    if length_state is None:
         return offered
     data, x, scale, l2, _, _, _, batch, n_touched = context
     gg, gw, ww = _touched_sums(data, batch, n_touched, x)
-    tally = gauge.tally
+    tally = length_state.tally
     squared_weights = tally[SQUARED_WEIGHTS] if present(batch.touched) else scale * scale * ww
     tally[UNTOUCHED] = max(squared_weights - scale * scale * ww, 0.0)
     overlap = scale * gw + l2 * squared_weights
@@ -63,26 +63,26 @@ def choose_length(gauge: Any, formula: Any, offered: float, loss: float, context
     tally[SUM_OF_NORMS] += squared_norm**0.5
 
     value = loss + l2 / 2 * squared_weights
-    size, done = formula(tally[LAST_LENGTH], offered, value, squared_norm, value, 0, gauge.constants)
-    _trace_line(gauge.line, context)
+    size, done = formula(tally[LAST_LENGTH], offered, value, squared_norm, value, 0, length_state.constants)
+    _trace_line(length_state.line, context)
     n_trials = 0
-    while present(gauge.line) and not done:
+    while present(length_state.line) and not done:
         n_trials += 1
         penalty = l2 / 2 * (squared_weights - size * (2 * overlap - size * squared_weight_part))
-        tried = _loss_on_line(gauge.line, size, context) + penalty
-        size, done = formula(size, offered, value, squared_norm, tried, n_trials, gauge.constants)
+        tried = _loss_on_line(length_state.line, size, context) + penalty
+        size, done = formula(size, offered, value, squared_norm, tried, n_trials, length_state.constants)
     tally[TRIAL_ROWS] += n_trials * len(context[4])
     tally[LAST_LENGTH] = size if size > 0 else tally[LAST_LENGTH]
     return size
 
 
 @register_jitable
-def note_step(gauge: Any, size: float, scale: float, context: Any) -> None:
+def note_step(length_state: Any, size: float, scale: float, context: Any) -> None:
     """Bring `|w|^2` up to date after a sparse step, which left the weights at this `scale`."""
     data, x, _, l2, _, _, _, batch, n_touched = context
-    if gauge is not None and present(batch.touched):
+    if length_state is not None and present(batch.touched):
         touched = scale * scale * _touched_sums(data, batch, n_touched, x)[2]
-        gauge.tally[SQUARED_WEIGHTS] = (1 - size * l2) ** 2 * gauge.tally[UNTOUCHED] + touched
+        length_state.tally[SQUARED_WEIGHTS] = (1 - size * l2) ** 2 * length_state.tally[UNTOUCHED] + touched
 
 
 @register_jitable
@@ -101,10 +101,10 @@ def _trace_line(line: Any, context: Any) -> None:
 def _loss_on_line(line: Any, size: float, context: Any) -> float:
     loss = 0.0
     if line is not None:
-        data, _, _, _, rows, boosts, scratch, _, _ = context
+        data, _, _, _, rows, importances, scratch, _, _ = context
         for r in range(len(rows)):
             for k in range(n_outputs(data.shape)):
                 scratch.slopes[k] = line[r, 0, k] - size * line[r, 1, k]
             i = int(rows[r])
-            loss += loss_and_slopes(data, i, scratch.slopes) * or_one(boosts, i) / len(rows)
+            loss += loss_and_slopes(data, i, scratch.slopes) * or_one(importances, i) / len(rows)
     return loss

@@ -17,7 +17,7 @@ from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import Row, load, value
 from sksg.backends.cpu.rows.intrinsics import get, per_output, prefetch, present, put, sum_contiguous
 from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead
-from sksg.backends.cpu.rows.unit_weights import Stretch, score_row, step_along
+from sksg.backends.cpu.rows.unit_weights import UnitChange, score_row, step_along
 from sksg.backends.cpu.rows.weights import add_amount, n_outputs
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
@@ -28,13 +28,13 @@ class Setup(NamedTuple):
     buffer: Row | None
     x: Array
     slopes: Array
-    boosts: Array
+    importances: Array
     l2: float
     table: Array | None
     """SAGA's entries. Only `overlapped_sweep` takes them, with `mean` and `n_rows`."""
     mean: Array | None
     n_rows: int
-    stretch: Stretch | None
+    unit_change: UnitChange | None
     """Only for `scaled_sweep`."""
 
 
@@ -42,8 +42,8 @@ class Setup(NamedTuple):
 def _next_row(data: Data, setup: Setup, order: Array, s: int) -> tuple[int, Row]:
     coming, i = prefetch_ahead(data, order, s), get(order, s, 0)
     prefetch(setup.table, coming)
-    if len(setup.boosts):
-        prefetch(setup.boosts, coming)
+    if len(setup.importances):
+        prefetch(setup.importances, coming)
     return i, load(data.rows, i, setup.buffer)
 
 
@@ -73,18 +73,18 @@ def scaled_sweep(loss_code: int) -> Kernel:
         outputs, slopes = n_outputs(data.shape), per_output(setup.slopes, data.shape.outputs)
         for s in range(start, end):
             i, row = _next_row(data, setup, order, s)
-            score_row(setup.stretch, row, data.shape, x, scale, slopes)
-            loss += loss_and_slopes(data, i, slopes) * or_one(setup.boosts, i)
+            score_row(setup.unit_change, row, data.shape, x, scale, slopes)
+            loss += loss_and_slopes(data, i, slopes) * or_one(setup.importances, i)
             size = sizes[uint64(s if len(sizes) > 1 else 0)]
             scale *= 1 - size * setup.l2
             if not 1e-100 < abs(scale) < 1e100:
                 scale = _fold(data, x, scale)
             if _any_nonzero(slopes, outputs):  # Rows beyond a hinge's margin cost only their dot product.
-                rate = -size * or_one(setup.boosts, i)
+                rate = -size * or_one(setup.importances, i)
                 for k in range(outputs):
                     x[uint64(first_intercept(data.shape) + k)] += slopes[k] * (rate * data.bias)
                     slopes[k] *= rate / scale
-                step_along(setup.stretch, row, data.shape, slopes, add_amount, x)
+                step_along(setup.unit_change, row, data.shape, slopes, add_amount, x)
         return loss, (_fold(data, x, scale) if end == len(order) else scale)
 
     return Kernel(descend, variant=loss_code)
@@ -133,11 +133,11 @@ def overlapped_sweep(loss_code: int) -> Kernel:
             # `intercept` also lacks the pending move, which keeps the wait to one multiply-add.
             slopes[0] = _late_sum(early + intercept, pending.move, shared + data.bias)
             intercept += pending.move * data.bias
-            loss += loss_and_slopes(data, i, slopes) * or_one(setup.boosts, i)
+            loss += loss_and_slopes(data, i, slopes) * or_one(setup.importances, i)
             news = slopes[0] - get(setup.table, i, 0.0)
             put(setup.table, i, slopes[0])
             size = sizes[uint64(s if len(sizes) > 1 else 0)]
-            move, change = news * (-size * or_one(setup.boosts, i)), news * (1 / setup.n_rows)
+            move, change = news * (-size * or_one(setup.importances, i)), news * (1 / setup.n_rows)
             pending = Pending(row, 1 - size * setup.l2, size, move, change)
             if present(mean):
                 intercept -= size * mean_slope

@@ -4,7 +4,7 @@ Three tricks keep a sparse step at the cost of its non-zeros:
 
 - An update that "decays" stores the weights divided by `scale`, so L2 is one multiplication.
 - An update that "rests" multiplies a feature's dense terms (penalty, mean gradient) by its
-  `rarity`, the inverse of the share of rows that have it. That keeps their expectation.
+  `inverse_frequency`, the inverse of the share of rows that have it. That keeps their expectation.
 - The sum of the iterates is `clock * x + total`, where `clock` sums `scale` over the steps. So
   `total` changes only where `x` does.
 """
@@ -39,7 +39,7 @@ class State(NamedTuple):
     """`reference` again, if it follows `x`."""
     table: Array | None
     total: Array | None
-    rarity: Array | None
+    inverse_frequency: Array | None
 
 
 class Rule(NamedTuple):
@@ -68,7 +68,7 @@ class Clock(NamedTuple):
     stop_below: float
 
 
-class Step(NamedTuple):
+class StepContext(NamedTuple):
     """All that `step_weight` needs besides the weight's place."""
 
     formula: Any
@@ -76,7 +76,7 @@ class Step(NamedTuple):
     rule: Rule
     clock: Clock
     size: float
-    boost: float
+    importance: float
 
 
 @register_jitable
@@ -103,11 +103,11 @@ def _subtract_slopes_at(x: Array | None, data: Data, row: Row, i: int, slopes: A
 
 
 @register_jitable
-def look_ahead(data: Data, state: State, boosts: Array, order: Array, now: int) -> None:
+def look_ahead(data: Data, state: State, importances: Array, order: Array, now: int) -> None:
     i = prefetch_ahead(data, order, now)
     prefetch(state.table, i * n_outputs(data.shape))
-    if len(boosts):
-        prefetch(boosts, i)
+    if len(importances):
+        prefetch(importances, i)
 
 
 @register_jitable
@@ -145,7 +145,7 @@ def close_step(rule: Rule, clock: Clock, size: float, moved: float) -> tuple[Clo
 
 
 @register_jitable
-def _step(j: int, gradient: float, share: float, step: Step, penalised: bool) -> float:
+def _step(j: int, gradient: float, share: float, step: StepContext, penalised: bool) -> float:
     """Update parameter `j`, taking `share` of the dense terms. Return its squared move."""
     state, rule, clock = step.state, step.rule, step.clock
     scaled = penalised and present(rule.decay)
@@ -172,15 +172,15 @@ def _step(j: int, gradient: float, share: float, step: Step, penalised: bool) ->
 
 
 @register_jitable
-def step_weight(j: int, gradient: float, share: float, step: Step) -> float:
-    if present(step.state.rarity) and present(step.state.mean):
+def step_weight(j: int, gradient: float, share: float, step: StepContext) -> float:
+    if present(step.state.inverse_frequency) and present(step.state.mean):
         # A larger share would push a rare weight past zero. The optimum stays a fixed point.
         share = min(share, 1 / (step.size * step.rule.l2))
     return _step(j, gradient, share, step, True)
 
 
 @register_jitable
-def step_intercepts(data: Data, gradients: Array, offset: int, step: Step) -> float:
+def step_intercepts(data: Data, gradients: Array, offset: int, step: StepContext) -> float:
     moved = 0.0
     for k in range(n_outputs(data.shape)):
         moved += _step(first_intercept(data.shape) + k, gradients[uint64(offset + k)], 1.0, step, False)
@@ -188,16 +188,16 @@ def step_intercepts(data: Data, gradients: Array, offset: int, step: Step) -> fl
 
 
 @register_jitable
-def settle(data: Data, step: Step, n_steps: int) -> None:
+def settle(data: Data, step: StepContext, n_steps: int) -> None:
     """End a sweep: pay the penalties that sparse steps put off, and fold the scale into the arrays."""
     state, clock, outputs = step.state, step.clock, n_outputs(data.shape)
     if present(step.rule.decay) and step.rule.l1 > 0:
-        standing = Step(step.formula, state, step.rule, clock, 0.0, 1.0)
+        standing = StepContext(step.formula, state, step.rule, clock, 0.0, 1.0)
         for j in range(first_intercept(data.shape)):
             step_weight(j, 0.0, 1.0, standing)
-    if present(state.rarity):
+    if present(state.inverse_frequency):
         for feature in range(data.shape.features):
-            if get(state.rarity, feature, 0.0) == 0:
+            if get(state.inverse_frequency, feature, 0.0) == 0:
                 for k in range(outputs):
                     step_weight(feature * outputs + k, 0.0, float(n_steps), step)
     if present(step.rule.decay) or present(state.total):
