@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from threading import Lock
+from time import perf_counter
 from types import FunctionType
 from typing import Any, ClassVar
 
@@ -51,32 +52,35 @@ class Kernel:
     *formulas : functions
         The formulas that `function` closes over. A kernel over a formula from outside the package
         stays off the disk, where edits to that formula would go unnoticed.
-    variant : int, optional
-        The constant that `function` closes over.
     """
 
     dispatchers: ClassVar[list[Any]] = []
     """Numba's handles on all kernels, which keep the machine code alive."""
+    seconds: ClassVar[float] = 0.0
+    """The time that this process has spent compiling and loading kernels."""
+    _options: ClassVar[dict[str, Any]] = _OPTIONS
 
-    def __init__(self, function: Callable[..., Any], *formulas: Callable[..., Any], variant: int = 0) -> None:
+    def __init__(self, function: Callable[..., Any], *formulas: Callable[..., Any] | None) -> None:
         self._function = function
-        self._closure = variant, [f"{formula.__module__}.{formula.__qualname__}" for formula in formulas]
-        self._cached = all(name.startswith("sksg.") for name in self._closure[1])
+        self._closure = [formula and f"{formula.__module__}.{formula.__qualname__}" for formula in formulas]
+        self._cached = all(formula.__module__.startswith("sksg.") for formula in formulas if formula)
         self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         return self.bound(*arguments)(*arguments)
 
-    def bound(self, *arguments: Any) -> Callable[..., Any]:
+    def bound(self, *arguments: Any) -> Any:
         """Return the machine code for arguments of these types. It does not check later calls' types."""
         key = _type_key(arguments)
         if key not in self._compiled:
             with _COMPILING, _no_collections():  # Threads that meet a kernel together would each compile it.
                 if key not in self._compiled:
-                    self._compiled[key] = self._compile(key, tuple(map(numba.typeof, arguments)))
+                    start = perf_counter()
+                    self._compiled[key] = self._entry(self._compile(key, tuple(map(numba.typeof, arguments))))
+                    Kernel.seconds += perf_counter() - start
         return self._compiled[key]
 
-    def _compile(self, key: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
+    def _compile(self, key: Any, signature: tuple[Any, ...]) -> Any:
         source = self._function
         twin = FunctionType(source.__code__, source.__globals__, source.__name__, None, source.__closure__)
         digest = hashlib.sha256(repr((_package_digest(), _platform(), self._closure, key)).encode())
@@ -85,16 +89,32 @@ class Kernel:
         if self._cached:
             # Numba raises RuntimeError if no folder is writable. A full disk shows once the code is compiled.
             with suppress(RuntimeError, OSError):
-                dispatcher = numba.njit(twin, cache=True, **_OPTIONS)
+                dispatcher = numba.njit(twin, cache=True, **self._options)
                 entry = CacheEntry(dispatcher.stats.cache_path, twin.__qualname__)
                 entry.discard_if_damaged()
                 dispatcher.compile(signature)
                 if dispatcher.stats.cache_misses:
                     entry.seal()
         if not (dispatcher and dispatcher.signatures):
-            dispatcher = numba.njit(twin, **_OPTIONS)
+            dispatcher = numba.njit(twin, **self._options)
         self.dispatchers.append(dispatcher)
-        return dispatcher.compile(signature)
+        dispatcher.compile(signature)
+        return dispatcher.overloads[signature]
+
+    def _entry(self, result: Any) -> Any:
+        return result.entry_point
+
+
+class Subroutine(Kernel):
+    """A function that kernels call by its address, so that they need not be compiled again for another.
+
+    `bound` returns that address, for `intrinsics.call`.
+    """
+
+    _options: ClassVar[dict[str, Any]] = _OPTIONS | {"no_cfunc_wrapper": False, "no_cpython_wrapper": True}
+
+    def _entry(self, result: Any) -> Any:
+        return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
 class Bindings(dict[Kernel, Callable[..., Any]]):

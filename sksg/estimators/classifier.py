@@ -17,14 +17,14 @@ from sksg.estimators.base import BaseSG
 from sksg.estimators.forms import LinearForm, NetworkForm
 from sksg.estimators.predict import where_the_data_is
 from sksg.estimators.progress import Progress
-from sksg.formulas.losses import MARGIN_LOSSES
+from sksg.formulas.losses import LOSSES
 from sksg.inputs import labels
 
 _ZERO = np.zeros(())  # NumPy takes longer to convert a float than to compare one row with it.
 
 
 def _has_probabilities(estimator: "SGClassifier") -> bool:
-    if estimator._loss not in ("log_loss", "modified_huber", "sigmoid_squared"):
+    if not getattr(LOSSES.get(estimator._loss), "probabilities", None):
         raise AttributeError(
             f"probability estimates are not available for loss={estimator._loss!r}. Use loss='log_loss', "
             "or CalibratedClassifierCV."
@@ -51,7 +51,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
     _: KW_ONLY
     class_weight: Any = None
 
-    _losses = (*MARGIN_LOSSES, "squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
+    _losses = tuple(name for name, loss in LOSSES.items() if loss.targets != "numbers")
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch on this chunk. If the call fails, the estimator stays as it was.
@@ -99,7 +99,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
     def predict_proba(self, X: Any) -> Array:
         """Return class probabilities, for `log_loss`, `modified_huber` and `sigmoid_squared`."""
         scores = self._scores(X)
-        if self._loss == "modified_huber":
+        if LOSSES[self._loss].probabilities == "linear":
             shares = _per_class(scores).clip(-1, 1) + 1
             shares += shares.sum(axis=1, keepdims=True) == 0
             return shares / shares.sum(axis=1, keepdims=True)
@@ -111,7 +111,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
     @where_the_data_is
     def predict_log_proba(self, X: Any) -> Array:
         """Return log-probabilities. They are finite, except where `modified_huber` gives exactly 0."""
-        if self._loss == "modified_huber":
+        if LOSSES[self._loss].probabilities == "linear":
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X))
         return self._log_probabilities(self._scores(X))
@@ -125,7 +125,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
 
     def _logits(self, scores: Array) -> Array:
         """Normalising one-vs-rest sigmoids is a softmax of their logarithms."""
-        return scores if self._loss == "log_loss" else -np.logaddexp(0.0, -scores)
+        return scores if LOSSES[self._loss].softmax else -np.logaddexp(0.0, -scores)
 
     @property
     def _n_outputs(self) -> int:
@@ -165,7 +165,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
             if network
             else self._linear_model()
         )
-        softmax, places = self._loss == "log_loss", labels.encode(old, classes, "classes")
+        softmax, places = LOSSES[self._loss].softmax, labels.encode(old, classes, "classes")
         if len(old) == 2:
             signs = np.array([-1, 1]) / (2 if softmax else 1)
             coef, intercept = signs[:, None] * coef, signs * intercept

@@ -8,7 +8,7 @@ import numpy as np
 from sksg import schedules
 from sksg.core.checks import check_choice, check_flag, check_number
 from sksg.formulas.activations import ACTIVATIONS
-from sksg.formulas.losses import LOSSES, MULTINOMIAL, Loss
+from sksg.formulas.losses import LOSSES, Loss
 from sksg.inputs.arrays import MAX_ROWS
 from sksg.schedules import LineSearch, Schedule
 from sksg.solvers import GD, SGD, Newton, Solver, auto, registry
@@ -74,7 +74,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
     ratio = {None: 0.0, "l2": 0.0, "l1": 1.0, "elasticnet": p.l1_ratio}[p.penalty] or 0.0
     alpha = float(p.alpha) if p.penalty else 0.0
     l1, l2 = alpha * float(ratio), alpha * (1 - float(ratio))
-    loss = MULTINOMIAL if p.loss == "log_loss" and n_outputs > 1 else LOSSES[p.loss]
+    loss = LOSSES[p.loss].for_outputs(n_outputs)
     parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
     parameter, (schedule, eta0) = None if isinstance(parameter, str) else float(parameter), _step_rule(p)
     batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)

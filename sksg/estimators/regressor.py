@@ -11,7 +11,7 @@ from sksg.core.problem import Array
 from sksg.estimators import docstrings
 from sksg.estimators.base import BaseSG
 from sksg.estimators.predict import where_the_data_is
-from sksg.formulas.losses import LOSSES, MARGIN_LOSSES
+from sksg.formulas.losses import LOSSES
 from sksg.inputs.arrays import as_floats
 
 
@@ -24,7 +24,7 @@ class SGRegressor(RegressorMixin, BaseSG):
     _: KW_ONLY
     power_t: float = 0.25
 
-    _losses = tuple(name for name in LOSSES if name not in MARGIN_LOSSES)
+    _losses = tuple(name for name, loss in LOSSES.items() if loss.targets != "classes")
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run one epoch on this chunk. If the call fails, the estimator stays as it was.
@@ -46,7 +46,7 @@ class SGRegressor(RegressorMixin, BaseSG):
         """Return predictions, with a column per target if there are several."""
         scores = self._scores(X)
         scores = scores.ravel() if scores.shape[1] == 1 else scores
-        return np.exp(scores) if self._loss == "poisson" else scores
+        return np.exp(scores) if LOSSES[self._loss].log_link else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R^2."""
@@ -60,8 +60,8 @@ class SGRegressor(RegressorMixin, BaseSG):
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         targets = self._encode(y, "y", self._n_outputs if resuming else 0)
-        if self.loss == "poisson" and not streaming and not targets.any(axis=0).all():
-            raise ValueError("loss='poisson' needs some positive values in y.")
+        if LOSSES[self.loss].log_link and not streaming and not targets.any(axis=0).all():
+            raise ValueError(f"loss={self.loss!r} needs some positive values in y.")
         return targets, targets.shape[1]
 
     def _encode(self, y: Any, name: str, n_outputs: int) -> Array:
@@ -69,8 +69,10 @@ class SGRegressor(RegressorMixin, BaseSG):
         targets = targets[:, None] if targets.ndim == 1 else targets
         if not targets.shape[1] or n_outputs not in (0, targets.shape[1]):
             raise ValueError(f"{name} has {targets.shape[1]} columns; expected {n_outputs or 'at least 1'}.")
-        if self.loss == "poisson" and targets.min(initial=0) < 0:
-            raise ValueError(f"loss='poisson' needs non-negative values in {name}; got {targets.min():g}.")
+        if LOSSES[self.loss].log_link and targets.min(initial=0) < 0:
+            raise ValueError(
+                f"loss={self.loss!r} needs non-negative values in {name}; got {targets.min():g}."
+            )
         return targets
 
     def _shaped(self, coef: Array) -> Array:
@@ -79,5 +81,5 @@ class SGRegressor(RegressorMixin, BaseSG):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = any(self.loss == name for name in LOSSES if LOSSES[name].log_link)
         return tags

@@ -2,22 +2,21 @@
 
 from typing import Any
 
-from numba.extending import register_jitable
-
+from sksg.compiling.inlining import inlined
 from sksg.formulas.elementary import exp, like
 
 RELU, TANH, LOGISTIC = range(3)
 ACTIVATIONS = {"relu": RELU, "tanh": TANH, "logistic": LOGISTIC}
 
 
-@register_jitable
+@inlined
 def activated(kind: int, z: float) -> float:
     if kind == RELU:
         return like(0, z) if z < like(0, z) else z
     return like(1 - 2 / (1 + exp(2.0 * z)) if kind == TANH else 1 / (1 + exp(-1.0 * z)), z)
 
 
-@register_jitable
+@inlined
 def pulled_back(kind: int, h: Any, slope: Any) -> Any:
     """Return `slope` times the derivative."""
     if kind == RELU:

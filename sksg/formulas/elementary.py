@@ -1,14 +1,22 @@
-"""A few functions under names of our own, so that each backend can compile its fastest version."""
+"""Functions of scalars and arrays alike. Each backend compiles its own fastest version."""
 
-import math
+from typing import Any
+
+import numpy as np
+
+fabs, minimum, maximum, copysign = np.fabs, np.minimum, np.maximum, np.copysign
 
 
-def exp(x: float) -> float:
-    return math.exp(x)
+def exp(x: Any) -> Any:
+    return np.exp(x)
 
 
-def log(x: float) -> float:
-    return math.log(x)
+def log(x: Any) -> Any:
+    return np.log(x)
+
+
+def where(condition: Any, chosen: Any, other: Any) -> Any:
+    return np.where(condition, chosen, other)
 
 
 def like(number: float, other: float) -> float:

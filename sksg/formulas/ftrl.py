@@ -6,24 +6,23 @@ is seldom touched pays its penalty, and counts in the average, for the whole int
 
 import math
 
-from numba.extending import register_jitable
-
+from sksg.compiling.inlining import inlined
 from sksg.formulas.penalties import soft_threshold
 
 
-@register_jitable
+@inlined
 def next_inverse_rate(inverse_rate: float, scaled_gradient: float, retained: float) -> float:
     """Return the inverse of the weight's rate."""
     return math.sqrt(inverse_rate * inverse_rate * retained + scaled_gradient * scaled_gradient)
 
 
-@register_jitable
+@inlined
 def ftrl_step(w: float, g: float, inverse_rate: float, past_share: float, l2: float) -> float:
     """`l2` is the penalty summed over the past."""
     return (w * (inverse_rate + l2 * past_share) - g) / (inverse_rate + l2 + 1e-300)
 
 
-@register_jitable
+@inlined
 def ftrl_l1_step(
     w: float, g: float, inverse_rate: float, past_share: float, l2: float, l1: float, subgradient: float
 ) -> tuple[float, float]:
@@ -33,7 +32,7 @@ def ftrl_l1_step(
     return beyond / (inverse_rate + l2 + 1e-300), (evidence - beyond) / (l1 + 1e-300)
 
 
-@register_jitable
+@inlined
 def averaged(mean: float, w: float, past_share: float) -> float:
     """Extend a mean in which step `t` counts for `t^3`, over an interval in which the weight was `w`."""
     kept = past_share * past_share

@@ -4,25 +4,24 @@ Each also returns the value at score 0 of the tangent there, which is a lower bo
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from sksg.compiling.inlining import inlined
 from sksg.formulas.elementary import exp, log
-from sksg.formulas.losses import LOG_LOSS, Pair, envelope
+from sksg.formulas.pointwise import Pair, envelope
 
 
-@register_jitable
-def implicit(code: int, centre: float, y: float, parameter: float, reach: float, guess: float) -> Pair:
-    """For `log_loss` and the losses of `envelope`. `guess` is a slope near the answer, or 0."""
-    if code == LOG_LOSS:
-        return _logistic(centre, y, reach, guess)
-    value, slope, _ = envelope(code, centre, y, parameter, reach)
+@inlined
+def implicit_piecewise(dual_form: Any, centre: float, y: float, p: float, reach: float) -> Pair:
+    value, slope, _ = envelope(centre, reach, *dual_form(y, p))
     return slope, value + slope * (reach * slope / 2 - centre)
 
 
-@register_jitable
-def _logistic(centre: float, y: float, reach: float, guess: float) -> Pair:
+@inlined
+def implicit_logistic(centre: float, y: float, p: float, reach: float, guess: float) -> Pair:
+    """`guess` is a slope near the answer, or 0."""
     # In v = log(miss), the condition v + softplus(margin + reach e^v) = 0 is convex and rising, so
     # Newton's method converges from the upper bound at which it starts.
     margin = y * centre
@@ -40,7 +39,7 @@ def _logistic(centre: float, y: float, reach: float, guess: float) -> Pair:
     return -y * miss, -miss * v - ((1 - miss) * log(1 - miss) if miss < 1 else 0.0)
 
 
-@register_jitable
+@inlined
 def implicit_softmax(centres: np.ndarray, label: int, reach: float, shares: np.ndarray) -> float:
     """Improve the probabilities `shares`, whose slopes are `shares` less 1 at the label. Changes `centres`.
 

@@ -1,255 +1,109 @@
-"""Losses of a score `z` against a target `y`. Each returns its value and its slope in `z`.
+"""One record per loss. Nothing else in the package knows a loss by its name."""
 
-Classification targets are -1 or +1.
-"""
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from typing import Any, Literal
 
-import math
-from typing import NamedTuple
-
-import numpy as np
-from numba.extending import register_jitable
-
-from sksg.formulas.elementary import exp, log
-
-Pair = tuple[float, float]
+from sksg.formulas import pointwise as f
+from sksg.formulas.implicit import implicit_logistic
 
 
-@register_jitable
-def log_loss(z: float, y: float) -> Pair:
-    margin = y * z
-    miss = 1 / (1 + exp(margin))
-    # Either branch takes the logarithm of a number between 1/2 and 1.
-    value = -log(miss if margin < 0 else 1 - miss) - (margin if margin < 0 else 0.0)
-    # A tiny loss is taken from its series, because 1 - miss has lost its digits.
-    return (value if miss > 1e-5 else miss * (1 + miss / 2)), -y * miss
-
-
-@register_jitable
-def hinge(z: float, y: float, threshold: float) -> Pair:
-    shortfall = threshold - y * z
-    return (shortfall if shortfall >= 0 else 0.0), (-y if shortfall >= 0 else 0.0)
-
-
-@register_jitable
-def squared_hinge(z: float, y: float) -> Pair:
-    shortfall = 1 - y * z if y * z < 1 else 0.0
-    return shortfall * shortfall, -2 * y * shortfall
-
-
-@register_jitable
-def modified_huber(z: float, y: float) -> Pair:
-    if y * z < -1:
-        return -4 * y * z, -4 * y
-    return squared_hinge(z, y)
-
-
-@register_jitable
-def sigmoid_squared(z: float, y: float) -> Pair:
-    miss = 1 / (1 + exp(y * z))
-    return miss * miss, -2 * y * miss * miss * (1 - miss)
-
-
-@register_jitable
-def squared_error(z: float, y: float) -> Pair:
-    return (z - y) * (z - y) / 2, z - y
-
-
-@register_jitable
-def _clip(residual: float, bound: float) -> float:
-    capped = residual if residual < bound else bound
-    return capped if capped > -bound else -bound
-
-
-@register_jitable
-def huber(z: float, y: float, epsilon: float) -> Pair:
-    slope = _clip(z - y, epsilon)
-    return slope * (z - y - slope / 2), slope
-
-
-@register_jitable
-def epsilon_insensitive(z: float, y: float, epsilon: float) -> Pair:
-    excess = z - y - _clip(z - y, epsilon)
-    return math.fabs(excess), (math.copysign(1, excess) if excess != 0 else 0.0)
-
-
-@register_jitable
-def squared_epsilon_insensitive(z: float, y: float, epsilon: float) -> Pair:
-    excess = z - y - _clip(z - y, epsilon)
-    return excess * excess, 2 * excess
-
-
-@register_jitable
-def pinball(z: float, y: float, quantile: float) -> Pair:
-    slope = 1 - quantile if z > y else (-quantile if z < y else 0.0)
-    return slope * (z - y), slope
-
-
-@register_jitable
-def poisson(z: float, y: float) -> Pair:
-    """Half the deviance, with a log link."""
-    mean = exp(z)
-    return mean - y + (y * (log(y) - z) if y > 0 else 0.0), mean - y
-
-
-@register_jitable
-def softmax(z: np.ndarray, label: int) -> float:
-    """Return the multinomial log loss, and overwrite the scores `z` with their slopes."""
-    top = z[0]
-    for k in range(1, len(z)):
-        top = z[k] if z[k] > top else top
-    value = top - z[label]
-    others = 0.0
-    for k in range(len(z)):
-        z[k] = exp(z[k] - top)
-        others += 0.0 if k == label else z[k]
-    total = others + z[label]
-    inverse = 1 / total
-    for k in range(len(z)):
-        z[k] = (-others if k == label else z[k]) * inverse
-    return value + log(total) if others > 1e-5 else others * (1 - others / 2)
-
-
-(
-    LOG_LOSS,
-    HINGE,
-    SQUARED_HINGE,
-    MODIFIED_HUBER,
-    SIGMOID_SQUARED,
-    SQUARED_ERROR,
-    HUBER,
-    EPSILON_INSENSITIVE,
-    SQUARED_EPSILON_INSENSITIVE,
-    PINBALL,
-    POISSON,
-    LINEAR,
-    SOFTMAX,
-) = range(13)
-
-
-@register_jitable
-def pointwise(code: int, z: float, y: float, parameter: float) -> Pair:
-    """Choose the loss at run time, so that one kernel serves them all."""
-    if code == LOG_LOSS:
-        return log_loss(z, y)
-    if code == SQUARED_ERROR:
-        return squared_error(z, y)
-    if code == HINGE:
-        return hinge(z, y, parameter)
-    if code == SQUARED_HINGE:
-        return squared_hinge(z, y)
-    if code == MODIFIED_HUBER:
-        return modified_huber(z, y)
-    if code == SIGMOID_SQUARED:
-        return sigmoid_squared(z, y)
-    if code == HUBER:
-        return huber(z, y, parameter)
-    if code == EPSILON_INSENSITIVE:
-        return epsilon_insensitive(z, y, parameter)
-    if code == SQUARED_EPSILON_INSENSITIVE:
-        return squared_epsilon_insensitive(z, y, parameter)
-    if code == PINBALL:
-        return pinball(z, y, parameter)
-    if code == POISSON:
-        return poisson(z, y)
-    return z * y, y  # LINEAR: its slope is whatever is passed as the target.
-
-
-@register_jitable
-def second_derivative(code: int, z: float, y: float, parameter: float) -> float:
-    """Return the derivative of `pointwise`'s slope. It is 0 for a loss with a kink."""
-    if code == LOG_LOSS or code == SIGMOID_SQUARED:
-        tail = exp(-math.fabs(z))
-        spread = tail / ((1 + tail) * (1 + tail))
-        miss = (tail if y * z > 0 else 1.0) / (1 + tail)
-        return spread if code == LOG_LOSS else 2 * spread * miss * (2 - 3 * miss)
-    if code == POISSON:
-        return exp(z)
-    error = math.fabs(z - y)
-    if code == SQUARED_ERROR or (code == HUBER and error <= parameter):
-        return 1.0
-    if code == SQUARED_EPSILON_INSENSITIVE:
-        return 2.0 if error >= parameter else 0.0
-    curved = code == SQUARED_HINGE or (code == MODIFIED_HUBER and y * z >= -1)
-    return 2.0 if curved and y * z < 1 else 0.0
-
-
-@register_jitable
-def envelope(code: int, z: float, y: float, parameter: float, width: float) -> tuple[float, float, float]:
-    """Return the value, slope and curvature of `min_u loss(u) + (z - u)^2 / (2 width)`.
-
-    It is for the losses that are made of straight and quadratic pieces. Each is the largest value of
-    `s * (z - centre) - margin * |s| - softness * s^2 / 2` for `s` from `low` to `high`, and the
-    envelope adds `width` to the softness.
-    """
-    centre, margin, softness, low, high = y, 0.0, 0.0, -math.inf, math.inf
-    if code == HINGE or code == SQUARED_HINGE or code == MODIFIED_HUBER:
-        limit = 1 if code == HINGE else (4 if code == MODIFIED_HUBER else high)
-        centre, softness = y * (parameter if code == HINGE else 1), 0.0 if code == HINGE else 0.5
-        low, high = (-limit if y > 0 else 0.0), (0.0 if y > 0 else limit)
-    elif code == PINBALL:
-        low, high = -parameter, 1 - parameter
-    elif code == EPSILON_INSENSITIVE:
-        margin, low, high = parameter, -1.0, 1.0
-    elif code == SQUARED_EPSILON_INSENSITIVE:
-        margin, softness = parameter, 0.5
-    else:
-        softness, low, high = (
-            1.0,
-            (-parameter if code == HUBER else low),
-            (parameter if code == HUBER else high),
-        )
-    excess, second = z - centre - _clip(z - centre, margin), 1 / (softness + width)
-    slope = min(max(excess * second, low), high)
-    curved = low < slope and slope < high and (excess != 0 or margin == 0)
-    return slope * (excess - slope * (softness + width) / 2), slope, (second if curved else 0.0)
-
-
-class Loss(NamedTuple):
-    """What solvers and backends know about a loss."""
+@dataclass(frozen=True)
+class Loss:
+    """A loss's formulas, as `pointwise` describes them, and what solvers and estimators know about it."""
 
     name: str
-    code: int
-    curvature: float
+    function: Callable[..., f.Pair]
+    second_derivative: Callable[..., Any] = f.no_second
+    dual_form: Callable[..., f.DualForm] | None = None
+    _: KW_ONLY
+    implicit_step: Callable[..., f.Pair] | None = None
+    """The step of `sdca`, for a loss without a dual form."""
+    curvature: float = 1.0
     """A bound on the second derivative; a nominal 1 where there is none."""
-    smooth: bool = True
     parameter: str | float = 0.0
-    """The formula's third argument, or the estimator parameter that gives it."""
+    """The formulas' `p`, or the estimator parameter that gives it. "epsilon" is in the target's units."""
+    targets: Literal["classes", "numbers", "either"] = "classes"
+    probabilities: Literal["logistic", "linear"] | None = None
+    """How a score maps to a probability."""
+    log_link: bool = False
+    """Whether the prediction is `exp` of the score. Targets are then not negative, and not centred."""
     has_optimum: bool = True
     """False where the objective is least for the useless all-zero model."""
-    log_link: bool = False
-    """Whether the prediction is `exp` of the score."""
+    has_asymptote: bool = False
+    """Whether it can fall for ever as the score moves on."""
+    quadratic: bool = False
+    softmax: bool = False
+    """Whether three or more classes share the multinomial loss, instead of one against the rest."""
 
     @property
-    def quadratic(self) -> bool:
-        return self.code == SQUARED_ERROR
-
-    @property
-    def has_asymptote(self) -> bool:
-        """Whether it can fall for ever as the score grows, or as it falls."""
-        return self.code in (LOG_LOSS, SOFTMAX, SIGMOID_SQUARED, POISSON)
+    def smooth(self) -> bool:
+        """Whether it has no kink."""
+        return self.second_derivative is not f.no_second
 
     @property
     def analytic(self) -> bool:
-        """Whether the second derivative has no jumps."""
-        return self.code in (LOG_LOSS, SOFTMAX, SIGMOID_SQUARED, SQUARED_ERROR, POISSON)
+        """Whether its second derivative has no jumps."""
+        return self.quadratic or self.dual_form is None
+
+    @property
+    def has_dual_step(self) -> bool:
+        return self.has_optimum and bool(self.dual_form or self.implicit_step)
+
+    @cache  # noqa: B019  Records last as long as the process.
+    def for_outputs(self, n_outputs: int) -> "Loss":
+        """Return the record for a model with this many outputs, in which `softmax` says whether it applies."""
+        if not self.softmax:
+            return self
+        return replace(self, curvature=2 * self.curvature) if n_outputs > 1 else replace(self, softmax=False)
 
 
-MULTINOMIAL = Loss("log_loss", SOFTMAX, 0.5)
+_LOGISTIC: dict[str, Any] = {"probabilities": "logistic", "has_asymptote": True}
+_WITH_EPSILON: dict[str, Any] = {"parameter": "epsilon", "targets": "either"}
 LOSSES = {
     loss.name: loss
     for loss in (
-        Loss("log_loss", LOG_LOSS, 0.25),
-        Loss("hinge", HINGE, 1.0, smooth=False, parameter=1.0),
-        Loss("squared_hinge", SQUARED_HINGE, 2.0),
-        Loss("modified_huber", MODIFIED_HUBER, 2.0),
-        Loss("perceptron", HINGE, 1.0, smooth=False, has_optimum=False),
-        Loss("sigmoid_squared", SIGMOID_SQUARED, 0.155),
-        Loss("squared_error", SQUARED_ERROR, 1.0),
-        Loss("huber", HUBER, 1.0, parameter="epsilon"),
-        Loss("epsilon_insensitive", EPSILON_INSENSITIVE, 1.0, smooth=False, parameter="epsilon"),
-        Loss("squared_epsilon_insensitive", SQUARED_EPSILON_INSENSITIVE, 2.0, parameter="epsilon"),
-        Loss("quantile", PINBALL, 1.0, smooth=False, parameter="quantile"),
-        Loss("poisson", POISSON, 1.0, log_link=True),
+        Loss(
+            "log_loss",
+            f.log_loss,
+            f.log_loss_second,
+            implicit_step=implicit_logistic,
+            curvature=0.25,
+            softmax=True,
+            **_LOGISTIC,
+        ),
+        Loss("hinge", f.hinge, dual_form=f.hinge_dual, parameter=1.0),
+        Loss("squared_hinge", f.squared_hinge, f.squared_hinge_second, f.squared_hinge_dual, curvature=2.0),
+        Loss(
+            "modified_huber",
+            f.modified_huber,
+            f.modified_huber_second,
+            f.modified_huber_dual,
+            curvature=2.0,
+            probabilities="linear",
+        ),
+        Loss("perceptron", f.hinge, dual_form=f.hinge_dual, has_optimum=False),
+        Loss("sigmoid_squared", f.sigmoid_squared, f.sigmoid_squared_second, curvature=0.155, **_LOGISTIC),
+        Loss(
+            "squared_error",
+            f.squared_error,
+            f.squared_error_second,
+            f.squared_error_dual,
+            targets="either",
+            quadratic=True,
+        ),
+        Loss("huber", f.huber, f.huber_second, f.huber_dual, **_WITH_EPSILON),
+        Loss("epsilon_insensitive", f.insensitive, dual_form=f.insensitive_dual, **_WITH_EPSILON),
+        Loss(
+            "squared_epsilon_insensitive",
+            f.squared_insensitive,
+            f.squared_insensitive_second,
+            f.squared_insensitive_dual,
+            curvature=2.0,
+            **_WITH_EPSILON,
+        ),
+        Loss("quantile", f.pinball, dual_form=f.pinball_dual, parameter="quantile", targets="numbers"),
+        Loss("poisson", f.poisson, f.poisson_second, targets="numbers", log_link=True, has_asymptote=True),
     )
 }
-MARGIN_LOSSES = ("log_loss", "hinge", "squared_hinge", "modified_huber", "perceptron", "sigmoid_squared")

@@ -2,19 +2,18 @@
 
 import math
 
-from numba.extending import register_jitable
-
+from sksg.compiling.inlining import inlined
 from sksg.formulas.elementary import like
 
 
-@register_jitable
+@inlined
 def soft_threshold(w: float, amount: float) -> float:
     """Move `w` towards zero by `amount`, without crossing it."""
     rest = math.fabs(w) - amount
     return math.copysign(like(0, rest) if rest < like(0, rest) else rest, w)
 
 
-@register_jitable
+@inlined
 def cumulative_threshold(w: float, applied: float, due: float) -> tuple[float, float]:
     """Apply the part of the penalty `due` so far that `w` has not had yet.
 

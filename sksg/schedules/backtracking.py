@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag, check_number
 from sksg.core.problem import Array, Length
 from sksg.schedules.base import Feedback
@@ -14,7 +14,7 @@ from sksg.schedules.reactive import Annealed
 from sksg.schedules.searches import LineSearch
 
 
-@register_jitable
+@inlined
 def armijo_length(
     last: float,
     offered: float,

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from numba.extending import register_jitable
-
+from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_number
 from sksg.core.problem import Problem, Update
 from sksg.formulas.penalties import soft_threshold
@@ -15,7 +14,7 @@ from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, Triple, modest_batch
 
 
-@register_jitable
+@inlined
 def adagrad_step(
     w: float,
     g: float,

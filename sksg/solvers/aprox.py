@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from numba.extending import register_jitable
-
+from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_number
 from sksg.core.problem import Length, Problem
 from sksg.formulas.losses import Loss
@@ -15,7 +14,7 @@ from sksg.solvers.sgd import gradient_update
 from sksg.solvers.sweeping import SweepSolver
 
 
-@register_jitable
+@inlined
 def truncated_length(
     last: float,
     offered: float,

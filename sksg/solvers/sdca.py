@@ -44,7 +44,7 @@ class SDCA(StepFree):
 
     @classmethod
     def takes_loss(cls, loss: Loss) -> bool:
-        return loss.has_optimum and loss.name not in ("poisson", "sigmoid_squared")
+        return loss.has_dual_step
 
     def same_on_csr(self, l1: float) -> bool:
         return True

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from numba.extending import register_jitable
-
+from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag, check_number
 from sksg.core.problem import Problem, Update
 from sksg.formulas.penalties import cumulative_threshold
@@ -14,7 +13,7 @@ from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, Triple, plain_step
 
 
-@register_jitable
+@inlined
 def l1_step(
     w: float,
     g: float,
@@ -30,7 +29,7 @@ def l1_step(
     return w, applied, b
 
 
-@register_jitable
+@inlined
 def momentum_step(
     w: float,
     g: float,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
+from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag
 from sksg.core.problem import Array, Estimate, Length, Memory, Problem, Sweep, Update
 from sksg.core.sampler import Sampler
@@ -16,14 +16,14 @@ from sksg.solvers.base import Epoch, Run, Solver
 Triple = tuple[float, float, float]
 
 
-@register_jitable
+@inlined
 def plain_step(
     w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
 ) -> Triple:
     return w - step * g, a, b
 
 
-@register_jitable
+@inlined
 def proximal_step(
     w: float, g: float, a: float, b: float, step: float, l1: float, t: int, travel: float, constants: tuple
 ) -> Triple:

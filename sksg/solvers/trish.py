@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba.extending import register_jitable
 
+from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag, check_number
 from sksg.core.problem import Length, Memory, Problem, Sweep
 from sksg.solvers.base import Epoch, Run, inverse
@@ -15,7 +15,7 @@ from sksg.solvers.sgd import gradient_update
 from sksg.solvers.sweeping import SweepSolver
 
 
-@register_jitable
+@inlined
 def trish_length(
     last: float,
     offered: float,

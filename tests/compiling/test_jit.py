@@ -47,8 +47,8 @@ def test_kernels_compile_once_per_install_and_again_after_an_edit(tmp_path):
     assert cold[0][1] == cold[1][1] == cold[2][1]
     assert run_together(tmp_path, "float32", "float64") == [(0, cold[0][1])] * 2
 
-    formulas = tmp_path / "sksg" / "formulas" / "losses.py"
-    formulas.write_text(formulas.read_text().replace("/ 2, z - y", "/ 2, (z - y) / 2"))
+    formulas = tmp_path / "sksg" / "formulas" / "pointwise.py"
+    formulas.write_text(formulas.read_text().replace("/ 2, residual", "/ 2, residual / 2"))
     assert run_together(tmp_path, "float64")[0][1] != cold[0][1]
 
 

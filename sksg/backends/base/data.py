@@ -17,7 +17,8 @@ class Shape(NamedTuple):
 class Data(NamedTuple):
     """The training set and the loss, as kernels read them."""
 
-    loss: int
+    loss: Any
+    """A `Loss`. For its kernels, a backend puts in its own handle on the formula."""
     rows: Any
     shape: Shape
     targets: Array
@@ -30,6 +31,7 @@ class Data(NamedTuple):
     """The intercept's feature: 1, or 0 to leave the intercept alone."""
     ahead: int
     """How many rows ahead to prefetch. A shuffled pass otherwise spends most of its time waiting."""
+    softmax: bool
     smoothing: float = 0.0
     """For whole-sample passes, the width of the envelope that stands in for a loss with kinks."""
 
@@ -55,24 +57,22 @@ class Reader(Protocol):
         norms: Array = ...,
         scores: Array = ...,
         second_derivatives: Array = ...,
+        slopes: Array = ...,
     ) -> Sums:
         """Return the sums over the rows in `order`.
 
         Of the flat arrays, `table` takes the slopes and `norms` gives the squared norms, by row number.
-        `scores` takes the scores, by place in `order`. With `second_derivatives`, also by place, the slopes are the
-        second derivatives times the scores (for the linear loss, the second derivatives themselves), and there is no loss.
+        `scores` takes the scores, by place in `order`. In place of the loss's slopes, and also by place,
+        `slopes` gives them, or `second_derivatives` does when multiplied by the scores.
         """
 
 
 class Losses(Protocol):
     """Functions of the scores of the rows in `order`, which are flat and by place.
 
-    A row's second derivatives are its weighted second derivatives in its scores, one per output. Under softmax
-    they are the probabilities times the row's weight, from which the matrix `diag(p) - p p'` follows.
+    Second derivatives are weighted, and one per output. Under softmax they are the probabilities times the
+    row's weight, from which the matrix `diag(p) - p p'` follows.
     """
-
-    def at_zero(self, data: Data, order: Array) -> float:
-        """Return the sum of the losses where all scores are zero."""
 
     def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
         """Return the sum of the losses at `start + t * (end - start)`, and its derivative in `t`."""
@@ -138,8 +138,7 @@ class Device(NamedTuple):
     put: Callable[[Array], Array]
     """Makes a NumPy array readable by kernels."""
     get: Callable[[Array], Array]
-    losses: Callable[[int], Losses]
-    """Takes the number of outputs."""
+    losses: Callable[[], Losses]
     column_moments: Callable[..., Moments]
     """Takes a matrix, and NumPy arrays (or None) of the weights and of the rows to use."""
     layer_kernels: Callable[[Any, Units | None, int], LayerKernels]

@@ -13,10 +13,10 @@ import numpy as np
 
 from sksg.backends.base.data import Data, Reader
 from sksg.backends.base.linear import LinearProblem
+from sksg.backends.base.units import split
 from sksg.core.curvature import Curvature, Detail, Diagonal, Evaluation
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
-from sksg.formulas.losses import LINEAR, SOFTMAX
 
 _MATRIX_DRAWS = 10  # Rows per unit of leverage, at least. Their matrix is within a factor of about 2.
 _PRODUCT_DRAWS = 100
@@ -34,7 +34,7 @@ class SampledCurvature(Curvature):
         units, data, self._xp = problem.units, problem.data, problem.device.xp
         self._problem, self._width, self._sparse = problem, len(origin), problem.sparse
         shift = (origin - units.centre) * units.factor if units else origin
-        super().__init__(data.shape.outputs or 1, shift, data.loss == SOFTMAX, problem.target_size, constant)
+        super().__init__(data.shape.outputs or 1, shift, data.softmax, problem.target_size, constant)
         self._sampler = Sampler(0)
         self._squares: Array | None = None
         # A quadratic's exact Hessian ends the fit in one step, which is worth more passes.
@@ -42,10 +42,7 @@ class SampledCurvature(Curvature):
         self.use(None)
 
     def split(self, vector: Array) -> tuple[Array, Array]:
-        weights, outputs = vector[: -self.n_outputs], self.n_outputs
-        return weights.reshape(-1, outputs).T if self._sparse else weights.reshape(outputs, -1), vector[
-            -outputs:
-        ]
+        return split(vector, self.n_outputs, self._sparse)
 
     def use(self, rows: Array | None) -> None:
         self._order = self._problem.physical(rows)
@@ -243,9 +240,8 @@ class SampledCurvature(Curvature):
     def _summed(self, reader: Reader, x: Array, **arrays: Array) -> Array:
         """Return the sum of the rows, weighted by their curvature."""
         self._problem.evaluations += len(self._order)
-        data = self._problem.data._replace(loss=LINEAR)
         return reader.run(
-            data, x, self._order, True, second_derivatives=self._diagonals.ravel(), **arrays
+            self._problem.data, x, self._order, True, slopes=self._diagonals.ravel(), **arrays
         ).gradient
 
     def _blas_cost(self, size: int) -> float:

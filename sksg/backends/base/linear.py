@@ -12,7 +12,6 @@ from sksg.core.curvature import Curvature
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Table, can_keep_scores
 from sksg.core.scaling import ROUNDING, Moments
-from sksg.formulas import losses
 
 
 def origin_from(moments: Moments, sparse: bool) -> Array:
@@ -67,20 +66,20 @@ class LinearProblem(MatrixProblem):
         return bounds if self._members is None else bounds[self._members]
 
     def smoothness(self, rows: Array | None = None) -> float:
-        # Power iteration on X'CX, whose product with v is the gradient of least squares towards 0.
-        gram = self.data._replace(
-            shape=Shape(self._width, None),
-            targets=self.device.put(np.zeros((self._height, 1))),
-            weights=self.device.put(np.full(self._height, self._row_curvature)),
-            loss=losses.SQUARED_ERROR,
-        )
+        # Power iteration on X'CX, for one output.
+        order, xp = self.physical(rows), self.device.xp
+        gram = self.data._replace(shape=Shape(self._width, None), softmax=False)
+        bounds = xp.asarray(np.full(self._height, self._row_curvature))[order]
         # A random mix of the rows, as a start, gives the same answer whatever the columns' signs.
-        noise = self.device.put(
-            self._per_physical_row(np.random.default_rng(0).standard_normal(self.n_rows))[:, None]
+        noise = xp.asarray(self._per_physical_row(np.random.default_rng(0).standard_normal(self.n_rows)))
+        vector, bound = (
+            self._evaluate(gram, np.zeros(self._width + 1), rows, slopes=-noise[order] * bounds)[1],
+            0.0,
         )
-        vector, bound = self._evaluate(gram._replace(targets=noise), np.zeros(self._width + 1), rows)[1], 0.0
         for _ in range(100):
-            vector = self._evaluate(gram, vector / (np.linalg.norm(vector) or 1.0), rows)[1]
+            vector = self._evaluate(
+                gram, vector / (np.linalg.norm(vector) or 1.0), rows, second_derivatives=bounds
+            )[1]
             previous, bound = bound, float(np.linalg.norm(vector))
             if not bound > previous * 1.001:
                 break
@@ -96,10 +95,9 @@ class LinearProblem(MatrixProblem):
         if not isinstance(entries, self.device.xp.ndarray) or entries.shape != (self._height, self._outputs):
             entries = self.device.xp.zeros((self._height, self._outputs))
             return Table(entries, self._evaluate(self.data, x, None, table=entries.ravel())[1])
-        given = self.data._replace(
-            targets=self.device.put(entries), weights=self.device.put(np.empty(0)), loss=losses.LINEAR
+        return Table(
+            entries.copy(), self._evaluate(self.data, x, None, slopes=entries[self._order].ravel())[1]
         )
-        return Table(entries.copy(), self._evaluate(given, x, None)[1])
 
     def to_portable(self, x: Array) -> Array:
         """Saved order is feature by feature, then the intercepts: the order of sparse rows."""

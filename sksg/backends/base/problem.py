@@ -6,18 +6,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Data, Device, Shape
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, SweepResult
 from sksg.core.scaling import Units
-from sksg.formulas import losses
+from sksg.formulas.losses import Loss
 
 
 class Objective(NamedTuple):
     """A problem's settings."""
 
     n_outputs: int
-    loss: losses.Loss
+    loss: Loss
     loss_parameters: Array
     l1: float
     l2: float
@@ -48,10 +49,10 @@ class MatrixProblem(Problem):
         """The rows behind the mean of a `Table`, of which these may be a block."""
         self.sparse = hasattr(self.X, "indptr")
         self.row_size = max(1.0, len(self.X.data) / max(1, self._height) if self.sparse else self._width)
-        self.has_labels = loss.name in losses.MARGIN_LOSSES or dataset.targets.shape[1] < outputs
-        self._order, self.losses = self.device.xp.asarray(dataset.rows), self.device.losses(outputs)
+        self.has_labels = loss.targets == "classes" or dataset.targets.shape[1] < outputs
+        self._order, self.losses = self.device.xp.asarray(dataset.rows), self.device.losses()
         self.data = Data(
-            loss.code,
+            loss,
             None,
             Shape(self._width, outputs if outputs > 1 else None),
             put(dataset.targets),
@@ -59,14 +60,16 @@ class MatrixProblem(Problem):
             put(objective.loss_parameters),
             float(objective.fit_intercept),
             ahead=0,
+            softmax=loss.softmax,
         )
 
     def baseline(self) -> float:
         # At zero every class has the same loss, so one row tells.
-        alike = self.loss.name in losses.MARGIN_LOSSES
-        data = self.data._replace(weights=self.data.weights[:0]) if alike else self.data
-        order = self._order[:1] if alike else self._order
-        return self.losses.at_zero(data, order) / len(order)
+        data = self.data._replace(weights=self.data.weights[:0]) if self.has_labels else self.data
+        order = self._order[:1] if self.has_labels else self._order
+        with np.errstate(all="ignore"):
+            scores = self.device.xp.zeros((len(order), self._outputs))
+            return ArrayLosses(self.device.xp).total_and_slopes(data, order, scores)[0] / len(order)
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         _, update, _, size, estimate, _, importance, length = sweep
@@ -128,7 +131,7 @@ class MatrixProblem(Problem):
     def _row_curvature(self) -> Array | float:
         """A bound on the second derivative of each row's weighted loss; an estimate where none exists."""
         curvature: Array | float = self.loss.curvature
-        if self.loss.code == losses.POISSON:
+        if self.loss.log_link:
             # The second derivative is the predicted mean, which goes from 1 to about the target.
             counts = self.dataset.targets.max(axis=1)
             curvature = np.maximum(counts, max(1.0, self._mean(counts)))

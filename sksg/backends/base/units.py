@@ -1,38 +1,33 @@
-"""Apply standard units to a linear model and its gradient, instead of to each entry of X.
-
-A layout is the width, the outputs, and whether the weights lie feature by feature.
-"""
+"""Apply standard units to a linear model and its gradient, instead of to each entry of X."""
 
 import numpy as np
-from numba.extending import register_jitable
 
-from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
+from sksg.core.scaling import Units
 
 
-@register_jitable
-def _strides(layout: tuple[int, int, bool]) -> tuple[int, int]:
-    width, outputs, sparse = layout
-    return (outputs, 1) if sparse else (1, width)
+def split(vector: Array, n_outputs: int, sparse: bool) -> tuple[Array, Array]:
+    """Return views of the weights, a line per output, and of the intercepts."""
+    weights = vector[:-n_outputs]
+    return weights.reshape(-1, n_outputs).T if sparse else weights.reshape(n_outputs, -1), vector[-n_outputs:]
 
 
-@Kernel
-def to_raw(x: Array, centre: Array, factor: Array, layout: tuple[int, int, bool], out: Array) -> None:
-    (width, outputs, _), (per_feature, per_output) = layout, _strides(layout)
-    for k in range(outputs):
-        shift = 0.0
-        for j in range(width):
-            at = np.uint64(j * per_feature + k * per_output)
-            out[at] = x[at] * factor[j]
-            shift += out[at] * centre[j]
-        out[width * outputs + k] = x[width * outputs + k] - shift
+class UnitMap:
+    def __init__(self, units: Units, sparse: bool) -> None:
+        self._factor, self._sparse = units.factor, sparse
+        self._centred = np.flatnonzero(units.centre) if sparse else slice(None)  # Few sparse columns are.
+        self._centre = units.centre[self._centred]
 
+    def to_raw(self, x: Array, out: Array) -> Array:
+        (weights, intercepts), (raw, raw_intercepts) = self._split(x), self._split(out)
+        np.multiply(weights, self._factor, out=raw)
+        np.subtract(intercepts, raw[:, self._centred].dot(self._centre), out=raw_intercepts)
+        return out
 
-@Kernel
-def to_standard(gradient: Array, centre: Array, factor: Array, layout: tuple[int, int, bool]) -> None:
-    (width, outputs, _), (per_feature, per_output) = layout, _strides(layout)
-    for k in range(outputs):
-        total = gradient[width * outputs + k]
-        for j in range(width):
-            at = np.uint64(j * per_feature + k * per_output)
-            gradient[at] = (gradient[at] - centre[j] * total) * factor[j]
+    def to_standard(self, gradient: Array) -> None:
+        weights, intercepts = self._split(gradient)
+        weights[:, self._centred] -= intercepts[:, None] * self._centre
+        weights *= self._factor
+
+    def _split(self, vector: Array) -> tuple[Array, Array]:
+        return split(vector, len(vector) // (len(self._factor) + 1), self._sparse)

@@ -9,16 +9,20 @@ from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import cupy
+import numpy as np
 from cupyx import jit
+
+from sksg.formulas import elementary
 
 THREADS = 256
 MAX_BLOCKS = 1024  # Enough to fill a device. Kernels loop over whatever is left.
 
-_MATH = SimpleNamespace(
-    **{name: getattr(cupy, name) for name in ("copysign", "exp", "fabs", "log", "sqrt", "tanh")},
-    pow=cupy.power,
-    inf=math.inf,
-)
+_UFUNCS = {name: getattr(cupy, name) for name in "copysign exp fabs log maximum minimum sqrt tanh".split()}  # noqa: SIM905
+_MATH = SimpleNamespace(**_UFUNCS, pow=cupy.power, inf=math.inf)
+
+
+def _where(condition: bool, chosen: float, other: float) -> float:
+    return chosen if condition else other
 
 
 def launch(kernel: Callable[..., None], blocks: int, *arguments: Any) -> None:
@@ -36,7 +40,15 @@ def compiled(function: Any, inner: bool) -> Any:
     """Rebuild a function over device versions of what it calls. Floats are float64, as on the CPU."""
 
     def translated(value: Any) -> Any:
-        return _MATH if value is math else compiled(value, True) if isinstance(value, FunctionType) else value
+        if value is math:
+            return _MATH
+        if isinstance(value, np.ufunc) or value is elementary.exp or value is elementary.log:
+            return _UFUNCS[value.__name__]
+        return (
+            compiled(_where if value is elementary.where else value, True)
+            if isinstance(value, FunctionType)
+            else value
+        )
 
     code, known = function.__code__, function.__globals__
     names = {

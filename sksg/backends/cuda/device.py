@@ -6,12 +6,12 @@ from typing import Any
 
 import cupy
 
+from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Device
 from sksg.backends.cuda.layers import CudaLayers
-from sksg.backends.cuda.losses import CudaLosses
 from sksg.backends.cuda.moments import column_moments
 
-CUDA = Device(cupy, cupy.asarray, cupy.asnumpy, CudaLosses, column_moments, CudaLayers)
+CUDA = Device(cupy, cupy.asarray, cupy.asnumpy, lambda: ArrayLosses(cupy), column_moments, CudaLayers)
 
 
 @contextmanager

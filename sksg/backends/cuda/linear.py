@@ -18,7 +18,6 @@ from sksg.core.curvature import Curvature
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Sweep, SweepResult
 from sksg.core.scaling import Units
-from sksg.formulas.losses import LINEAR
 
 
 class CudaLinear(CudaProblem, LinearProblem):
@@ -62,7 +61,5 @@ class CudaLinear(CudaProblem, LinearProblem):
 
     def _read_raw(self, power: int, origin: Array, x: Array, with_sums: bool, **arrays: Array) -> Array:
         reader = CudaReader(self.X, origin, Units(np.zeros(self._width), np.ones(self._width)), power)
-        data = self.data._replace(loss=LINEAR, shape=Shape(self._width, None))
-        return reader.run(
-            data, x, self._order, with_sums, second_derivatives=cupy.ones(self.n_rows), **arrays
-        ).gradient
+        data = self.data._replace(shape=Shape(self._width, None))
+        return reader.run(data, x, self._order, with_sums, slopes=cupy.ones(self.n_rows), **arrays).gradient

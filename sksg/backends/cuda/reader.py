@@ -7,16 +7,15 @@ import numpy as np
 from cupyx import jit
 
 from sksg.backends.base.data import Data, Sums
-from sksg.backends.base.units import to_raw, to_standard
+from sksg.backends.base.units import UnitMap
 from sksg.backends.cuda.bridge import MAX_BLOCKS, launch
 from sksg.backends.cuda.lanes import add_up, thread, threads
-from sksg.backends.cuda.losses import loss_and_slopes, targets_of
+from sksg.backends.cuda.losses import SOFTMAX, loss_and_slopes, targets_of
 from sksg.backends.cuda.matrix import Csr, Dense
 from sksg.backends.cuda.tiles import REPLICAS, add_tile, score_tile, tile_size
 from sksg.core.problem import Array
 from sksg.core.scaling import Units
-from sksg.formulas.losses import LINEAR, SOFTMAX
-from sksg.formulas.second_order import centre_moves
+from sksg.formulas.softmax import centre_moves
 
 
 class CudaReader:
@@ -32,8 +31,8 @@ class CudaReader:
 
     def run(self, data: Data, x: Array, order: Array, with_gradient: bool = True, **given: Any) -> Sums:
         outputs, size = data.shape.outputs or 1, len(x)
-        layout, raw, none = (data.shape.features, outputs, self.sparse), np.empty(size), cupy.empty(0)
-        to_raw(np.ascontiguousarray(x, np.float64), *self.units, layout, raw)
+        units, none = UnitMap(self.units, self.sparse), cupy.empty(0)
+        raw = units.to_raw(x, np.empty(size))
         weights, tile = cupy.asarray(raw), tile_size(len(order), self.row_size)
         blocks = min(-(-len(order) // tile), MAX_BLOCKS)
         # The gradient's replicas, the loss and the squares come back in one piece.
@@ -45,7 +44,7 @@ class CudaReader:
         )
         arrays = (
             given.get(name, none).reshape(len(given.get(name, none)) // outputs, outputs)
-            for name in ("table", "scores", "second_derivatives")
+            for name in ("table", "scores", "second_derivatives", "slopes")
         )
         model = weights, weights[-outputs:]
         launch(
@@ -63,7 +62,7 @@ class CudaReader:
         found = results.get()
         gradient = found[:-2].reshape(self.replicas, size * with_gradient).sum(axis=0)
         if with_gradient:
-            to_standard(gradient, *self.units, layout)
+            units.to_standard(gradient)
             gradient[-outputs:] *= data.bias
         return Sums(float(found[-2]), gradient, float(found[-1]))
 
@@ -90,6 +89,7 @@ def _read(
     table: Array,
     scores: Array,
     second_derivatives: Array,
+    slopes: Array,
 ) -> None:
     block, outputs, loss, squares = int(jit.blockIdx.x), int(work.shape[1]), 0.0, 0.0
     line = block * tile
@@ -103,15 +103,15 @@ def _read(
             i, own = int(order[first + r]), line + r
             for k in range(outputs if scores.size > 0 else 0):
                 scores[first + r, k] = work[own, k]
-            if second_derivatives.size == 0:
+            if second_derivatives.size + slopes.size == 0:
                 loss += loss_and_slopes(code, targets, row_weights, parameters, smoothing, i, work[own])
-            elif code == SOFTMAX:
+            elif code == SOFTMAX and slopes.size == 0:
                 centre_moves(work[own], second_derivatives[first + r])
             for k in range(outputs):
-                if second_derivatives.size > 0:
-                    work[own, k] = second_derivatives[first + r, k] * (
-                        1.0 if code == LINEAR else work[own, k]
-                    )
+                if slopes.size > 0:
+                    work[own, k] = slopes[first + r, k]
+                elif second_derivatives.size > 0:
+                    work[own, k] *= second_derivatives[first + r, k]
                 if table.size > 0:
                     table[i, k] = work[own, k]
                 if norms.size > 0:

@@ -9,7 +9,6 @@ from sksg.backends.base.data import Data, Device
 from sksg.core.problem import Array
 from sksg.core.scaling import Units
 from sksg.formulas.activations import pulled_back, second_over_first_derivative
-from sksg.formulas.losses import SOFTMAX
 
 _NUMBERS_PER_BLOCK = 2**19
 
@@ -71,7 +70,7 @@ class Passes:
             below = pulled_back(kind, values[k - 1], changes[-1])
             changes.append(below @ layers.weights[k] + values[k - 1] @ move.weights[k] + move.biases[k])
         change = second_derivatives * changes[-1]
-        if data.loss == SOFTMAX:
+        if data.softmax:
             change -= second_derivatives * (
                 change.sum(axis=1, keepdims=True) / (second_derivatives.sum(axis=1, keepdims=True) + 1e-300)
             )

@@ -4,23 +4,30 @@ Each row holds a tangent of its loss, and the weights minimise the mean of the t
 penalty. The intercept has no penalty, so it gets one around its value after the previous sweep.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.dual.primal import PrimalWeights, Weights, move_weight
 from sksg.backends.cpu.rows.access import Row, load, row_buffer
-from sksg.backends.cpu.rows.intrinsics import get, per_output, prefetch, present, put
-from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead, target
+from sksg.backends.cpu.rows.intrinsics import call, get, per_output, prefetch, present, put
+from sksg.backends.cpu.rows.model import (
+    first_intercept,
+    loss_and_slopes,
+    or_one,
+    prefetch_ahead,
+    target,
+    with_loss,
+)
 from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.rows.unit_weights import UnitChange, in_data_units, score_row, step_along
 from sksg.backends.cpu.rows.weights import n_outputs
-from sksg.compiling.jit import Bindings, Kernel
+from sksg.compiling.jit import Bindings, Kernel, Subroutine
 from sksg.core.problem import Array, Ascent
 from sksg.core.sampler import Sampler
-from sksg.formulas.implicit import implicit, implicit_softmax
-from sksg.formulas.losses import SOFTMAX
+from sksg.formulas.implicit import implicit_piecewise, implicit_softmax
 
 if TYPE_CHECKING:
     from sksg.backends.cpu.linear import CpuLinear
@@ -36,6 +43,8 @@ class Tangents(NamedTuple):
     """Per row: its squared norm, the value of its tangent at score 0, and its gap at the last visit."""
     bias: float
     """The square of the intercept's feature. A larger one frees the intercept but slows the rest."""
+    step: int
+    """The address of the loss's implicit step."""
     gain: float = 0.0
     """What turns a slope into a move: one over the rows times the `PrimalWeights`'s strength."""
 
@@ -44,12 +53,14 @@ class DualSweeper:
     def __init__(self, problem: "CpuLinear", x: Array) -> None:
         # A threshold is in standard units, so L1 gains nothing from stretching.
         self._data, self._unit_change = (problem.standard, None) if problem.l1 else problem.for_linear_steps
+        step = _step_address(problem.loss.implicit_step, problem.loss.dual_form)
+        self._data = with_loss(self._data)
         data, norms, self._call = self._data, problem.norms, Bindings().call
         outputs, facts = data.shape.outputs or 1, np.zeros((len(norms), 3))
         facts[:, 0] = np.maximum(norms - data.bias, 0)
         self._typical_norm = float(facts[problem.physical(None), 0].mean())
         bias = data.bias * (self._typical_norm / 20 + 100 * (problem.l2 or problem.l1))
-        self._tangents = Tangents(np.zeros((len(norms), outputs)), facts, bias)
+        self._tangents = Tangents(np.zeros((len(norms), outputs)), facts, bias, step)
         strongest = float(problem.row_smoothness().mean()) / problem.n_rows or 1.0
         self._primal = PrimalWeights(x, problem.n_penalised, problem.l1, problem.l2, strongest)
         self._problem, self._x, self._length = problem, x, piece_length(problem.row_work)
@@ -111,6 +122,17 @@ class DualSweeper:
         return sums.tolist()
 
 
+@cache
+def _step_address(own_step: Any, dual_form: Any) -> int:
+    def own(centre: float, y: float, p: float, reach: float, guess: float) -> tuple[float, float]:
+        return own_step(centre, y, p, reach, guess)
+
+    def piecewise(centre: float, y: float, p: float, reach: float, guess: float) -> tuple[float, float]:
+        return implicit_piecewise(dual_form, centre, y, p, reach)
+
+    return Subroutine(own if own_step else piecewise, own_step, dual_form).bound(0.0, 0.0, 0.0, 0.0, 0.0)
+
+
 @Kernel
 def _ascend(
     data: Data,
@@ -139,7 +161,7 @@ def _ascend(
         tangents.facts[i, 2] = value - weight * under
         loss, gap, level = loss + value, gap + tangents.facts[i, 2], 0.0
 
-        if present(data.shape.outputs) and data.loss == SOFTMAX:
+        if present(data.shape.outputs) and data.softmax:
             label = int(get(data.targets, i, 0.0))
             for k in range(outputs):
                 # Newton's method starts between the old probabilities and those that the scores give.
@@ -150,7 +172,7 @@ def _ascend(
         else:
             for k in range(outputs):
                 y, parameter = target(data, i, k), data.loss_parameters[k]
-                moves[k], part = implicit(data.loss, z[k], y, parameter, reach, slopes[k])
+                moves[k], part = call(tangents.step, (z[k], y, parameter, reach, slopes[k]), (0.0, 0.0))
                 level += part
         tangents.facts[i, 1], floor, moved = level, floor + weight * level, False
         for k in range(outputs):

@@ -9,9 +9,9 @@ others, 2021).
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.cpu.rows.intrinsics import get, present, put
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 from sksg.formulas.penalties import soft_threshold
@@ -26,7 +26,7 @@ class Weights(NamedTuple):
     threshold: float
 
 
-@register_jitable
+@inlined
 def move_weight(j: int, feature: int, amount: float, weights: Weights) -> float:
     x, unshrunk, threshold = weights
     moved = get(unshrunk, j, get(x, j, 0.0)) + amount

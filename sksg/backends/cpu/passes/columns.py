@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from scipy import sparse
 
 from sksg.backends.cpu.passes.gram import Design
 from sksg.backends.cpu.rows.access import Row, Rows, column, load, row_buffer, value
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous, sum_indexed
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 from sksg.formulas.penalties import soft_threshold
@@ -127,7 +127,7 @@ def _copy_sparse(
                 ends[slot] += 1
 
 
-@register_jitable
+@inlined
 def _over_column(store: Store, place: Array, term: Any, amount: float) -> float:
     line = load(store.columns, place[0], None)
     shared = store, line, place[1] * store.second_derivatives.shape[1], amount
@@ -136,7 +136,7 @@ def _over_column(store: Store, place: Array, term: Any, amount: float) -> float:
     return sum_contiguous(line.size, term, shared)
 
 
-@register_jitable
+@inlined
 def _slope(p: int, shared: tuple[Store, Row, int, float]) -> float:
     store, line, first, _ = shared
     r = column(line, p)
@@ -148,7 +148,7 @@ def _slope(p: int, shared: tuple[Store, Row, int, float]) -> float:
     return value(line, p) * (get(store.changes, first + r, 0.0) - common)
 
 
-@register_jitable
+@inlined
 def _move(p: int, shared: tuple[Store, Row, int, float]) -> float:
     store, line, first, amount = shared
     r = column(line, p)
@@ -158,7 +158,7 @@ def _move(p: int, shared: tuple[Store, Row, int, float]) -> float:
     return 0.0
 
 
-@register_jitable
+@inlined
 def _diagonal_term(p: int, shared: tuple[Store, Row, int, float]) -> float:
     store, line, first, _ = shared
     r = column(line, p)
@@ -166,7 +166,7 @@ def _diagonal_term(p: int, shared: tuple[Store, Row, int, float]) -> float:
     return value(line, p) ** 2 * second * max(1 - second * get(store.inverse_weights, r, 0.0), 1e-15)
 
 
-@register_jitable
+@inlined
 def _clear(store: Store) -> None:
     for p in range(store.changes.size):
         put(store.changes, p, 0.0)

@@ -5,13 +5,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import Rows, as_rows, column, load, prefetch_row, value
 from sksg.backends.cpu.rows.intrinsics import get, prefetch_span, put, sum_contiguous
-from sksg.backends.cpu.rows.model import loss_and_slopes, or_one
+from sksg.backends.cpu.rows.model import loss_and_slopes, or_one, with_loss
 from sksg.backends.cpu.rows.threads import Pieces, share_out
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Bindings, Kernel
 from sksg.core.problem import Array, Update
 from sksg.core.scaling import Units
@@ -54,7 +54,9 @@ class CpuLayers:
         loss: Array,
         sums: Array,
     ) -> None:
-        self._call(_to_slopes, data, rows, scores, biases, importances, share, loss, sums, self._line)
+        self._call(
+            _to_slopes, with_loss(data), rows, scores, biases, importances, share, loss, sums, self._line
+        )
 
     def stepper(
         self,
@@ -99,7 +101,7 @@ def _gather(rows: Rows, order: Array, out: Array) -> None:
         sum_contiguous(out.shape[1], _copy_entry, (load(rows, get(order, r, 0), None), out[r]))
 
 
-@register_jitable
+@inlined
 def _copy_entry(j: int, shared: Any) -> float:
     put(shared[1], j, value(shared[0], j))
     return 0.0
@@ -119,7 +121,7 @@ def _sparse_products(rows: Rows, order: Array, by_feature: Array, by_row: Array,
             )
 
 
-@register_jitable
+@inlined
 def _add_multiple(k: int, shared: Any) -> float:
     target, source, factor = shared
     put(target, k, get(target, k, factor) + factor * get(source, k, factor))
@@ -135,7 +137,7 @@ def _activate(kind: int, values: Array, biases: Array) -> None:
             sum_contiguous(len(biases), _activate_unit, (kind, values[r], biases, biases[0]))
 
 
-@register_jitable
+@inlined
 def _activate_unit(k: int, shared: Any) -> float:
     kind, line, biases, typed = shared
     put(line, k, activated(kind, get(line, k, typed) + get(biases, k, typed)))
@@ -150,7 +152,7 @@ def _pull_back(kind: int, values: Array, slopes: Array, sums: Array) -> None:
         sum_contiguous(len(sums), _pull_back_unit, (kind, values[r], slopes[r], sums, sums[0]))
 
 
-@register_jitable
+@inlined
 def _pull_back_unit(k: int, shared: Any) -> float:
     kind, line, slopes, sums, typed = shared
     slope = pulled_back(kind, get(line, k, typed), get(slopes, k, typed))
@@ -185,13 +187,13 @@ def _to_slopes(
             sums[k] += scores[r, k]
 
 
-@register_jitable
+@inlined
 def _flushed(number: float, least: float) -> float:
     """Unused weights and their state decay into subnormal numbers, on which arithmetic is slow."""
     return like(0, number) if abs(number) < least else number
 
 
-@register_jitable
+@inlined
 def _step_parameter(p: int, shared: Any) -> float:
     formula, first, x, a, b, constants, gradient, size, l1, l2, t, travel, least_weight, least_state = shared
     j, zero = first + p, like(0, size)

@@ -1,100 +1,163 @@
-"""Kernels for the loss's second derivatives, in the form that `Losses` describes."""
+"""`Losses` on the CPU. These kernels are compiled per loss, and never read X."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from numba.extending import register_jitable
+import numpy as np
 
 from sksg.backends.base.data import Data
-from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous
+from sksg.backends.cpu.rows.intrinsics import call, get, present, put, sum_contiguous
 from sksg.backends.cpu.rows.model import or_one, target
 from sksg.backends.cpu.rows.weights import n_outputs
-from sksg.compiling.jit import Kernel
+from sksg.compiling.inlining import inlined
+from sksg.compiling.jit import Bindings, Kernel, Subroutine
 from sksg.core.problem import Array
-from sksg.formulas.losses import (
-    LINEAR,
-    LOG_LOSS,
-    SOFTMAX,
-    SQUARED_ERROR,
-    envelope,
-)
-from sksg.formulas.second_order import centre_moves, damped, damped_probabilities, kinked
+from sksg.formulas.second_order import damped, kinked, smoothed
+from sksg.formulas.softmax import damped_probabilities, softmax
+
+Formula = Callable[..., Any] | None
+_BLOCK = 64  # Rows, whose scores stay in the first-level cache.
 
 
-@Kernel
-def second_derivatives_from_scores(
-    data: Data, order: Array, scores: Array, damping: float, share: float, second_derivatives: Array
-) -> None:
-    outputs = n_outputs(data.shape)
-    if data.loss == SQUARED_ERROR:
-        for r in range(len(order)):
-            for k in range(outputs):
-                put(second_derivatives, r * outputs + k, share * or_one(data.weights, get(order, r, 0)))
-        return
-    if not present(data.shape.outputs) and data.loss == LOG_LOSS:
-        sum_contiguous(len(order), _logistic_bend, (data, order, scores, damping, share, second_derivatives))
-        return
-    for r in range(len(order)):
-        i, line = get(order, r, 0), second_derivatives[r]
-        for k in range(outputs):
-            line[k] = get(scores, r * outputs + k, 0.0)
-        if present(data.shape.outputs) and data.loss == SOFTMAX:
-            damped_probabilities(line, int(get(data.targets, i, 0.0)), damping)
-        else:
-            for k in range(outputs):
-                line[k] = damped(
-                    data.smoothing, data.loss, line[k], target(data, i, k), data.loss_parameters[k], damping
-                )
-        for k in range(outputs):
-            line[k] *= share * or_one(data.weights, i)
+class CpuLosses:
+    """For one problem, whose arguments keep their types."""
+
+    def __init__(self) -> None:
+        self._call = Bindings().call
+
+    def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
+        block = np.empty((_BLOCK, data.shape.outputs or 1))
+        return self._call(_along, with_block_loss(data), order, start, end, float(t), block)
+
+    def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
+        kernel = _unsmoothed(data.loss.function, data.loss.dual_form)
+        return self._call(kernel, Data(0, None, *data[2:]), order, scores.reshape(len(order), -1))
+
+    def second_derivatives(
+        self, data: Data, order: Array, scores: Array, damping: float, share: float
+    ) -> Array:
+        loss, out = data.loss, scores.reshape(len(order), -1).copy()
+        formulas = loss.function, loss.second_derivative, loss.dual_form if data.smoothing else None
+        kernel = _to_probabilities if data.softmax else _to_second_derivatives(*formulas)
+        self._call(kernel, Data(0, None, *data[2:]), order, out, (float(damping), share))
+        return out
 
 
-@register_jitable
-def _logistic_bend(r: int, shared: Any) -> float:
-    data, order, scores, damping, share, second_derivatives = shared
-    i = get(order, r, 0)
-    second = damped(0.0, LOG_LOSS, get(scores, r, 0.0), get(data.targets, i, 0.0), 0.0, damping)
-    put(second_derivatives, r, second * share * or_one(data.weights, i))
-    return 0.0
+def with_block_loss(data: Data, rows: Any = None) -> Data:
+    """Give kernels the address of `apply_block_loss`, and these rows."""
+    loss, single = data.loss, data.shape.outputs is None
+    key = None if data.softmax else loss.function, loss.dual_form if data.smoothing else None, single
+    if key not in _ADDRESSES:
+        routine = _softmax_block if data.softmax else _block_loss(*key[:2])
+        _ADDRESSES[key] = routine.bound(Data(0, None, *data[2:]), np.empty(0, np.uint32), np.empty((0, 0)))
+    return Data(_ADDRESSES[key], rows, *data[2:])
 
 
-@register_jitable
-def smoothed_losses_and_slopes(data: Data, rows: Array, block: Array) -> float:
+_ADDRESSES: dict[Any, int] = {}
+
+
+@inlined
+def apply_block_loss(data: Data, rows: Array, block: Array) -> float:
+    """Return the sum of the rows' weighted losses, and overwrite their scores with the weighted slopes."""
+    return call(data.loss, (Data(0, None, *data[2:]), rows, block), 0.0)
+
+
+@inlined
+def _entry(data: Data, rows: Array, block: Array, r: int, k: int) -> tuple[int, float, float, float, float]:
+    """Return a score's place in `block`, the row's weight, and the formulas' `z`, `y` and `p`."""
+    i, place = get(rows, r, 0), r * n_outputs(data.shape) + k
+    z, p = get(block, place, 0.0), get(data.loss_parameters, k, 0.0)
+    return place, or_one(data.weights, i), z, target(data, i, k), p
+
+
+@inlined
+def _over_scores(term: Any, data: Data, rows: Array, block: Array, given: Any) -> float:
+    """Sum `term` over the scores. With one output, the loop over rows vectorises."""
+    if not present(data.shape.outputs):
+        return sum_contiguous(len(rows), term, (data, rows, block, 0, given))
+    total = 0.0
+    for r in range(len(rows)):
+        for k in range(n_outputs(data.shape)):
+            total += term(r, (data, rows, block, k, given))
+    return total
+
+
+@inlined
+def _slope_term(r: int, shared: Any) -> float:
+    data, rows, block, k, (function, dual_form) = shared
+    place, weight, z, y, p = _entry(data, rows, block, r, k)
+    value, slope = smoothed(function, dual_form, z, y, p, data.smoothing)
+    put(block, place, weight * slope)
+    return weight * value
+
+
+@cache
+def _block_loss(function: Formula, dual_form: Formula) -> Subroutine:
+    def block_loss(data: Data, rows: Array, block: Array) -> float:
+        return _over_scores(_slope_term, data, rows, block, (function, dual_form))
+
+    return Subroutine(block_loss, function, dual_form)
+
+
+@Subroutine
+def _softmax_block(data: Data, rows: Array, block: Array) -> float:
     loss = 0.0
     for r in range(len(rows)):
-        i = get(rows, r, 0)
-        for k in range(n_outputs(data.shape)):
-            value, slope, _ = envelope(
-                data.loss, block[r, k], target(data, i, k), data.loss_parameters[k], data.smoothing
-            )
-            block[r, k] = or_one(data.weights, i) * slope
-            loss += or_one(data.weights, i) * value
+        weight = or_one(data.weights, get(rows, r, 0))
+        loss += weight * softmax(block[r], int(get(data.targets, get(rows, r, 0), 0.0)))
+        for k in range(block.shape[1]):
+            block[r, k] *= weight
     return loss
 
 
+@inlined
+def _second_derivative_term(r: int, shared: Any) -> float:
+    data, rows, block, k, (function, second, dual_form, (damping, share)) = shared
+    place, weight, z, y, p = _entry(data, rows, block, r, k)
+    put(block, place, share * weight * damped(function, second, dual_form, z, y, p, data.smoothing, damping))
+    return 0.0
+
+
+@cache
+def _to_second_derivatives(function: Formula, second: Formula, dual_form: Formula) -> Kernel:
+    def to_second_derivatives(data: Data, order: Array, block: Array, given: tuple[float, float]) -> None:
+        _over_scores(_second_derivative_term, data, order, block, (function, second, dual_form, given))
+
+    return Kernel(to_second_derivatives, function, second, dual_form)
+
+
 @Kernel
-def unsmoothed(data: Data, order: Array, scores: Array) -> tuple[float, float]:
-    outputs, loss, gap = n_outputs(data.shape), 0.0, 0.0
+def _to_probabilities(data: Data, order: Array, block: Array, given: tuple[float, float]) -> None:
+    damping, share = given
     for r in range(len(order)):
-        i = get(order, r, 0)
-        for k in range(outputs):
-            z, y = get(scores, r * outputs + k, 0.0), target(data, i, k)
-            exact, height = kinked(data.loss, z, y, data.loss_parameters[k], data.smoothing)
-            loss += or_one(data.weights, i) * exact
-            gap += or_one(data.weights, i) * height
-    return loss, gap
+        damped_probabilities(block[r], int(get(data.targets, get(order, r, 0), 0.0)), damping)
+        for k in range(block.shape[1]):
+            block[r, k] *= share * or_one(data.weights, get(order, r, 0))
 
 
-@register_jitable
-def multiply_by_hessian(data: Data, second_derivatives: Array, first: int, count: int, block: Array) -> None:
-    """Overwrite moves of the scores with the changes of the slopes; for the linear loss, with `second_derivatives`."""
-    outputs = n_outputs(data.shape)
-    if present(data.shape.outputs) and data.loss == SOFTMAX:
-        for r in range(count):
-            centre_moves(block[r], second_derivatives[(first + r) * outputs :])
-    for p in range(count * outputs):
-        put(
-            block,
-            p,
-            get(second_derivatives, first * outputs + p, 0.0)
-            * (1.0 if data.loss == LINEAR else get(block, p, 0.0)),
-        )
+@cache
+def _unsmoothed(function: Formula, dual_form: Formula) -> Kernel:
+    def unsmoothed(data: Data, order: Array, scores: Array) -> tuple[float, float]:
+        loss, gap = 0.0, 0.0
+        for r in range(len(order)):
+            for k in range(n_outputs(data.shape)):
+                _, weight, z, y, p = _entry(data, order, scores, r, k)
+                exact, height = kinked(function, dual_form, z, y, p, data.smoothing)
+                loss, gap = loss + weight * exact, gap + weight * height
+        return loss, gap
+
+    return Kernel(unsmoothed, function, dual_form)
+
+
+@Kernel
+def _along(data: Data, order: Array, start: Array, end: Array, t: float, block: Array) -> tuple[float, float]:
+    outputs, loss, rate = n_outputs(data.shape), 0.0, 0.0
+    for first in range(0, len(order), len(block)):
+        rows, at = order[first : first + len(block)], first * outputs
+        for p in range(len(rows) * outputs):
+            put(block, p, get(start, at + p, 0.0) + t * (get(end, at + p, 0.0) - get(start, at + p, 0.0)))
+        loss += apply_block_loss(data, rows, block)
+        for p in range(len(rows) * outputs):
+            rate += get(block, p, 0.0) * (get(end, at + p, 0.0) - get(start, at + p, 0.0))
+    return loss, rate

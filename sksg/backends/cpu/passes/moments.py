@@ -4,13 +4,13 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.cpu.passes.tiles import TILE, tile_entries, tile_starts
 from sksg.backends.cpu.rows.access import Row, Rows, aligned_zeros, as_rows, column, load, row_size, value
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous, sum_indexed
 from sksg.backends.cpu.rows.model import or_one
 from sksg.backends.cpu.rows.threads import Pieces, share_out
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel, read_only
 from sksg.core.problem import Array
 from sksg.core.scaling import Moments
@@ -50,7 +50,7 @@ def column_moments(X: Any, weights: Array | None, members: Array | None, n_jobs:
     return around(X[[pivot]].toarray()[0].astype(np.float64))
 
 
-@register_jitable
+@inlined
 def _place(columns: Array | None, j: int, width: int) -> tuple[int, int]:
     """Locate a column's sums: on one cache line for sparse rows, in runs of their own for dense ones."""
     if columns is None:
@@ -65,7 +65,7 @@ def _accumulate(
     return _accumulate_rows(rows.columns, rows, order, weights, origin, sums, total)
 
 
-@register_jitable
+@inlined
 def _accumulate_rows(
     columns: Any, rows: Rows, order: Array, weights: Array, origin: Any, sums: Array, total: float
 ) -> float:
@@ -86,12 +86,12 @@ def _accumulate_rows(
     return total
 
 
-@register_jitable
+@inlined
 def _weight(weights: Array, order: Array, r: int) -> float:
     return or_one(weights, get(order, r, 0)) if r < len(order) else 0.0
 
 
-@register_jitable
+@inlined
 def _accumulate_tile(j: int, shared: Any) -> float:
     rows, starts, shares, origin, sums = shared
     (a, b, c, d), zero, width = tile_entries(rows, starts, j), get(origin, j, 0.0), rows.values.shape[-1]
@@ -100,7 +100,7 @@ def _accumulate_tile(j: int, shared: Any) -> float:
     return 0.0
 
 
-@register_jitable
+@inlined
 def _accumulate_entry(p: int, shared: tuple[Row, float, Array | None, Array]) -> float:
     row, weight, origin, sums = shared
     j, weight = column(row, p), weight if value(row, p) != 0 else 0.0
@@ -110,7 +110,7 @@ def _accumulate_entry(p: int, shared: tuple[Row, float, Array | None, Array]) ->
     return 0.0
 
 
-@register_jitable
+@inlined
 def _with(sums: Sums, entry: float, weight: float, origin: float) -> Sums:
     offset = entry - origin
     peak = abs(entry) if abs(entry) > sums[3] else sums[3]
@@ -122,13 +122,13 @@ def _with(sums: Sums, entry: float, weight: float, origin: float) -> Sums:
     )
 
 
-@register_jitable
+@inlined
 def _read(sums: Array, at: int, stride: int) -> Sums:
     weight, first = get(sums, at, 0.0), get(sums, at + stride, 0.0)
     return weight, first, get(sums, at + 2 * stride, 0.0), get(sums, at + 3 * stride, 0.0)
 
 
-@register_jitable
+@inlined
 def _write(sums: Array, at: int, stride: int, found: Sums) -> None:
     put(sums, at, found[0])
     put(sums, at + stride, found[1])

@@ -3,8 +3,9 @@
 import numpy as np
 
 from sksg.backends.base.data import Data, Sums
-from sksg.backends.base.units import to_raw, to_standard
+from sksg.backends.base.units import UnitMap
 from sksg.backends.cpu.passes import kernels
+from sksg.backends.cpu.passes.losses import with_block_loss
 from sksg.backends.cpu.passes.tiles import TILE
 from sksg.backends.cpu.rows.access import Rows, aligned_zeros, row_buffer
 from sksg.backends.cpu.rows.threads import Pieces, share_out
@@ -22,8 +23,8 @@ class CpuReader:
     """Passes over `rows`. `units` are applied to the parameters and the gradient, not to each entry."""
 
     def __init__(self, rows: Rows, row_size: float, n_jobs: int | None, units: Units | None = None) -> None:
-        self.rows, self._size, self._n_jobs, self._units = rows, row_size, n_jobs, units
-        self._sparse = rows.columns is not None
+        self.rows, self._size, self._n_jobs, self._sparse = rows, row_size, n_jobs, rows.columns is not None
+        self._units = UnitMap(units, self._sparse) if units and not units.are_raw() else None
         self._block = TILE * min(max(1, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
         self._bindings = Bindings(), Bindings()
 
@@ -41,14 +42,14 @@ class CpuReader:
         norms: Array = EMPTY,
         scores: Array = EMPTY,
         second_derivatives: Array = EMPTY,
+        slopes: Array = EMPTY,
     ) -> Sums:
         width, outputs = data.shape.features, data.shape.outputs or 1
         x = np.ascontiguousarray(x, np.float64).reshape((width + 1) * outputs)
-        data, layout = Data(data.loss, self.rows, *data[2:]), (width, outputs, self._sparse)
-        call = self._bindings[outputs > 1].call
-        if self._units:
-            standard, x = x, aligned_zeros(len(x))
-            call(to_raw, standard, *self._units, layout, x)
+        given = len(slopes) or len(second_derivatives)
+        data = Data(0, self.rows, *data[2:]) if given else with_block_loss(data, self.rows)
+        call, order = self._bindings[outputs > 1].call, order.astype(np.uint32, copy=False)
+        x = self._units.to_raw(x, aligned_zeros(len(x))) if self._units else x
 
         def task(pieces: Pieces) -> Sums:
             buffer = row_buffer(self.rows, width, 1)
@@ -57,7 +58,16 @@ class CpuReader:
             loss = squares = 0.0
             for start, end in pieces:
                 lines = slice(start * outputs, end * outputs)
-                arrays = x, block, gradient, table, norms, scores[lines], second_derivatives[lines]
+                arrays = (
+                    x,
+                    block,
+                    gradient,
+                    table,
+                    norms,
+                    scores[lines],
+                    second_derivatives[lines],
+                    slopes[lines],
+                )
                 sums = call(kernels.evaluate, data, buffer, order[start:end], *arrays)
                 loss, squares = loss + sums[0], squares + sums[1]
             return Sums(loss, gradient, squares)
@@ -70,5 +80,5 @@ class CpuReader:
             loss, squares = loss + other.loss, squares + other.squares
             gradient += other.gradient
         if self._units and with_gradient:
-            call(to_standard, gradient, *self._units, layout)
+            self._units.to_standard(gradient)
         return Sums(loss, gradient, squares)

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.base.data import Shape
 from sksg.backends.cpu.rows.access import RowCalls, Rows, load, row_size
 from sksg.backends.cpu.rows.scans import plainly_valid
 from sksg.backends.cpu.rows.threads import Pieces, share_out
 from sksg.backends.cpu.rows.weights import dot
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Bindings, Kernel
 from sksg.core.problem import Array
 from sksg.formulas.elementary import exp
@@ -44,7 +44,7 @@ def _add_intercepts(out: Array, intercept: Array) -> bool:
     return _finish(out, intercept, 0, len(out))
 
 
-@register_jitable
+@inlined
 def _finish(out: Array, intercept: Array, start: int, end: int) -> bool:
     finite = True
     for i in range(start, end):

@@ -6,27 +6,26 @@ serves several multiply-adds. `block` has a line per row, and a multiple of four
 
 from typing import Any
 
-from numba.extending import register_jitable
-
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import Row, Rows, entry, load
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous
 from sksg.backends.cpu.rows.model import first_intercept, prefetch_ahead, score
 from sksg.backends.cpu.rows.weights import add_row, n_outputs
+from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
 
 TILE = 4
 Quad = tuple[float, float, float, float]
 
 
-@register_jitable
+@inlined
 def score_block(data: Data, buffer: Row | None, order: Array, first: int, x: Array, block: Array) -> None:
     """Set `block` to the scores of the rows from place `first` in `order`."""
     count = min(len(block), len(order) - first)
     _score_block(data.rows.columns, data, buffer, order, first, count, x, block)
 
 
-@register_jitable
+@inlined
 def add_block(data: Data, buffer: Row | None, rows: Array, block: Array, gradient: Array) -> None:
     """Add the gradients of `rows`, whose slopes are in `block`."""
     outputs = n_outputs(data.shape)
@@ -38,7 +37,7 @@ def add_block(data: Data, buffer: Row | None, rows: Array, block: Array, gradien
         gradient[first_intercept(data.shape) + k] += data.bias * total
 
 
-@register_jitable
+@inlined
 def _score_block(
     columns: Any, data: Data, buffer: Any, order: Array, first: int, count: int, x: Array, block: Array
 ) -> None:
@@ -65,7 +64,7 @@ def _score_block(
             score(load(data.rows, get(order, first + r, 0), buffer), data.shape, x, 1.0, block[r])
 
 
-@register_jitable
+@inlined
 def _add_block(columns: Any, data: Data, buffer: Any, rows: Array, block: Array, gradient: Array) -> None:
     width, outputs = data.shape.features, n_outputs(data.shape)
     if columns is None:
@@ -85,7 +84,7 @@ def _add_block(columns: Any, data: Data, buffer: Any, rows: Array, block: Array,
             add_row(load(data.rows, get(rows, r, 0), buffer), data.shape, block[r], gradient)
 
 
-@register_jitable
+@inlined
 def tile_starts(order: Array, now: int, width: int) -> tuple[int, int, int, int]:
     """Locate four dense rows. Past the end of `order`, the last row stands in."""
     last = len(order) - 1
@@ -94,27 +93,27 @@ def tile_starts(order: Array, now: int, width: int) -> tuple[int, int, int, int]
     return a * width, b * width, c * width, d * width
 
 
-@register_jitable
+@inlined
 def tile_entries(rows: Rows, starts: tuple[int, int, int, int], j: int) -> Quad:
     a, b, c, d = starts
     return entry(rows, a + j, j), entry(rows, b + j, j), entry(rows, c + j, j), entry(rows, d + j, j)
 
 
-@register_jitable
+@inlined
 def _products(j: int, shared: Any) -> Quad:
     rows, starts, x, first = shared
     (a, b, c, d), w = tile_entries(rows, starts, j), get(x, first + j, 0.0)
     return a * w, b * w, c * w, d * w
 
 
-@register_jitable
+@inlined
 def _two_products(j: int, shared: Any) -> tuple[float, ...]:
     rows, starts, x, first, width = shared
     (a, b, c, d), v, w = tile_entries(rows, starts, j), get(x, first + j, 0.0), get(x, first + width + j, 0.0)
     return a * v, b * v, c * v, d * v, a * w, b * w, c * w, d * w
 
 
-@register_jitable
+@inlined
 def _store(data: Data, x: Array, block: Array, r: int, k: int, sums: Quad) -> None:
     outputs, intercept = n_outputs(data.shape), get(x, first_intercept(data.shape) + k, 0.0)
     put(block, r * outputs + k, sums[0] + intercept)
@@ -123,27 +122,27 @@ def _store(data: Data, x: Array, block: Array, r: int, k: int, sums: Quad) -> No
     put(block, (r + 3) * outputs + k, sums[3] + intercept)
 
 
-@register_jitable
+@inlined
 def _slopes(block: Array, r: int, k: int, outputs: int) -> Quad:
     at = r * outputs + k
     a, b = get(block, at, 0.0), get(block, at + outputs, 0.0)
     return a, b, get(block, at + 2 * outputs, 0.0), get(block, at + 3 * outputs, 0.0)
 
 
-@register_jitable
+@inlined
 def _add_mix(gradient: Array, at: int, entries: Quad, slopes: Quad) -> None:
     (a, b, c, d), (s, t, u, v) = entries, slopes
     put(gradient, at, get(gradient, at, 0.0) + a * s + b * t + c * u + d * v)
 
 
-@register_jitable
+@inlined
 def _add_one(j: int, shared: Any) -> float:
     rows, starts, gradient, first, slopes = shared
     _add_mix(gradient, first + j, tile_entries(rows, starts, j), slopes)
     return 0.0
 
 
-@register_jitable
+@inlined
 def _add_two(j: int, shared: Any) -> float:
     rows, starts, gradient, first, width, pair = shared
     entries = tile_entries(rows, starts, j)

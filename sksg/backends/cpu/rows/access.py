@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import overload, register_jitable
 
 from sksg.backends.cpu.rows.intrinsics import (
     CACHE_LINE,
@@ -17,6 +16,7 @@ from sksg.backends.cpu.rows.intrinsics import (
     sum_contiguous,
 )
 from sksg.backends.cpu.rows.threads import piece_length
+from sksg.compiling.inlining import inlined, overload
 from sksg.compiling.jit import Bindings, Kernel, read_only
 from sksg.core.problem import Array
 from sksg.core.scaling import Units
@@ -148,18 +148,18 @@ def aligned_zeros(size: int) -> Array:
     return spare[start : start + size]
 
 
-@register_jitable
+@inlined
 def column(row: Row, p: int) -> int:
     """Return the feature of the row's entry `p`."""
     return get(row.columns, row.start + p, p)
 
 
-@register_jitable
+@inlined
 def value(row: Row, p: int) -> float:
     return entry(row, row.start + p, column(row, p))
 
 
-@register_jitable
+@inlined
 def entry(rows: Row | Rows, at: int, feature: int) -> float:
     """Read the number that is stored at this place."""
     read = (get(rows.values, at, 0.0) - get(rows.centre, feature, 0.0)) * get(rows.factor, feature, 1.0)
@@ -171,14 +171,14 @@ def load(rows: Rows, i: int, buffer: Row | None) -> Row:
     raise TypeError("Only a kernel can load a row.")
 
 
-@overload(load, strict=False)
+@overload(load)
 def _choose_load(rows: Any, i: Any, buffer: Any) -> Any:
     if buffer == types.none:
         return lambda rows, i, buffer: _view(rows, i)
     return _load_converted if buffer[Row._fields.index("columns")] == types.none else _load_with_gaps
 
 
-@register_jitable
+@inlined
 def _view(rows: Rows, i: int) -> Row:
     width = rows.values.shape[-1]
     start, end = get(rows.starts, i, i * width), get(rows.starts, i + 1, (i + 1) * width)
@@ -190,7 +190,7 @@ def _load_converted(rows: Rows, i: int, buffer: Row) -> Row:
     return buffer
 
 
-@register_jitable
+@inlined
 def _convert(p: int, shared: tuple[Row, Row]) -> float:
     put(shared[1].values, p, value(shared[0], p))
     return 0.0
@@ -208,7 +208,7 @@ def _load_with_gaps(rows: Rows, i: int, buffer: Row) -> Row:
     return Row(buffer.values, buffer.columns, 0, row.size + n_gaps, row.centre, row.factor, row.squared)
 
 
-@register_jitable
+@inlined
 def _copy(p: int, shared: tuple[Row, Row]) -> float:
     row, buffer = shared
     put(buffer.columns, p, column(row, p))
@@ -216,7 +216,7 @@ def _copy(p: int, shared: tuple[Row, Row]) -> float:
     return 0.0
 
 
-@register_jitable
+@inlined
 def prefetch_row(rows: Rows, i: int, later: int) -> None:
     """Start loading row `i`, and what is needed to find row `later`."""
     row = _view(rows, i)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
+from sksg.backends.cpu.rows.intrinsics import select
+from sksg.compiling.inlining import overload
 from sksg.formulas import elementary
 
 # Reassociation would undo the order of the polynomials.
@@ -20,7 +21,7 @@ _E = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
 _L = tuple(2 / (2 * k + 1) for k in range(10))
 
 
-@overload(elementary.exp, jit_options=_AS_WRITTEN)
+@overload(elementary.exp, **_AS_WRITTEN)
 def _exp(x: float) -> Callable[[float], float]:
     def exp(x: float) -> float:
         # e^x = 2^k * 2^r, with k an integer and r within 1/2.
@@ -40,7 +41,7 @@ def _exp(x: float) -> Callable[[float], float]:
     return exp
 
 
-@overload(elementary.log, jit_options=_AS_WRITTEN)
+@overload(elementary.log, **_AS_WRITTEN)
 def _log(x: float) -> Callable[[float], float]:
     def log(x: float) -> float:
         """For positive `x`. Infinity gives NaN."""
@@ -57,7 +58,12 @@ def _log(x: float) -> Callable[[float], float]:
     return log
 
 
-@overload(elementary.like, strict=False)
+@overload(elementary.where)
+def _where(condition: Any, chosen: Any, other: Any) -> Callable[..., float]:
+    return lambda condition, chosen, other: select(condition, chosen, other)
+
+
+@overload(elementary.like)
 def _like(number: Any, other: Any) -> Callable[[Any, Any], Any]:
     precision = np.float32 if other == types.float32 else np.float64
     return lambda number, other: precision(number)

@@ -100,6 +100,25 @@ def per_output(typing: Any, scratch: Any, outputs: Any) -> Any:
     return scratch(scratch, outputs), generate
 
 
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any, like: Any) -> Any:
+    """Call a `Subroutine` that was bound to a tuple of these types, and that returns the type of `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, given[1])
+        kind = ir.FunctionType(given[2].type, [value.type for value in values])
+        return builder.call(builder.inttoptr(given[0], kind.as_pointer()), values)
+
+    return like(types.intp, arguments, like), generate
+
+
+@intrinsic
+def select(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """Choose between two floats without a branch."""
+    signature = types.float64(types.boolean, types.float64, types.float64)
+    return signature, lambda context, builder, signature, arguments: builder.select(*arguments)
+
+
 # Left alone, LLVM guards a loop with overlap checks, turns indexed reads into slow gathers and
 # unrolls for hundreds of elements. Over one row, that set-up costs more than the work. So the hot
 # loops are written as `sum_*(count, term, shared)`, which returns the sum of `term(i, shared)` over

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.cpu.rows.access import Rows
 from sksg.backends.cpu.rows.intrinsics import get, put
 from sksg.backends.cpu.rows.threads import share_out
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel, read_only
 from sksg.core.problem import Array
 
@@ -41,7 +41,7 @@ def _inspect(indices: Array, starts: Array, width: int) -> tuple[bool, bool]:
     return _inside_and_rising(indices, starts, len(starts) - 1, width)
 
 
-@register_jitable
+@inlined
 def _inside_and_rising(indices: Any, starts: Any, n_rows: int, width: int) -> tuple[bool, bool]:
     size = get(starts, n_rows, 0)
     if size == 0:
@@ -69,13 +69,13 @@ def _repeats(indices: Array, starts: Array, last_row: Array) -> bool:
     return found
 
 
-@register_jitable
+@inlined
 def plainly_valid(rows: Rows, n_rows: int, width: int, distinct: bool) -> bool:
     """Return whether sparse rows are well formed and, for `distinct`, have rising columns."""
     return _plainly_valid(rows.columns, rows, n_rows, width, distinct)
 
 
-@register_jitable
+@inlined
 def _plainly_valid(columns: Any, rows: Rows, n_rows: int, width: int, distinct: bool) -> bool:
     if columns is None:
         return True

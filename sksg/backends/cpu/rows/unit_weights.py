@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import overload, register_jitable
 
 from sksg.backends.base.data import Shape
 from sksg.backends.cpu.rows.access import Row
 from sksg.backends.cpu.rows.intrinsics import get
 from sksg.backends.cpu.rows.model import score
 from sksg.backends.cpu.rows.weights import for_each_weight, n_outputs
+from sksg.compiling.inlining import inlined, overload
 from sksg.core.problem import Array
 from sksg.core.scaling import Units
 
@@ -48,7 +48,7 @@ def in_data_units(x: Array, unit_change: UnitChange | None) -> Iterator[None]:
 # Without a stretch, these two take rows in standard units; with one, raw rows.
 
 
-@register_jitable
+@inlined
 def score_row(unit_change: Any, row: Row, shape: Shape, x: Array, scale: float, out: Array) -> None:
     score(row, shape, x, scale, out)
     if unit_change is not None:
@@ -59,7 +59,7 @@ def score_row(unit_change: Any, row: Row, shape: Shape, x: Array, scale: float, 
             out[k] -= scale * shift
 
 
-@register_jitable
+@inlined
 def step_along(unit_change: Any, row: Row, shape: Shape, sizes: Array, action: Any, context: Any) -> None:
     """Call `action` as `for_each_weight` does, with the moves of a step along the row."""
     for_each_weight(_direction(unit_change, row), shape, sizes, action, context)
@@ -71,7 +71,7 @@ def step_along(unit_change: Any, row: Row, shape: Shape, sizes: Array, action: A
                 action(_place(unit_change, shape, q, k), j, amount * sizes[k], context)
 
 
-@register_jitable
+@inlined
 def _place(unit_change: UnitChange, shape: Shape, q: int, k: int) -> int:
     return get(unit_change.centred, q, 0) * n_outputs(shape) + k
 
@@ -80,7 +80,7 @@ def _direction(unit_change: UnitChange | None, row: Row) -> Row:
     raise TypeError("Only a kernel can call this.")
 
 
-@overload(_direction, strict=False)
+@overload(_direction)
 def _choose_direction(unit_change: Any, row: Any) -> Any:
     if unit_change == types.none:
         return lambda unit_change, row: row

@@ -8,9 +8,9 @@ Each output has a line too, for its target and its intercept.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous, sum_indexed
+from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
 
 # A line's fields. A value `x` is learnt from as `(x - CENTRE) * INVERSE`.
@@ -34,11 +34,13 @@ SQUARED_NORM, SQUARED_SLOPE, LOSS = 3, 4, 5  # Two running means, and the sum fo
 NEXT_REVIEW, USED, N_CENTRED = 6, 7, 8
 GIVEN_MODEL = 9  # Whether a given model is still waiting for reliable units.
 # Then come its settings,
-CODE, L1, L2, BIAS, STANDARDIZE, TARGETS, RATE, MEMORY, BALANCED, N_CLASSES = range(10, 20)
+FORM, L1, L2, BIAS, STANDARDIZE, TARGETS, RATE, MEMORY, BALANCED, N_CLASSES = range(10, 20)
 # and for each class its label, its weight and its total.
 CLASSES = 20
 LABELS, COUNTS, AMOUNTS = range(3)
 """The kinds of `TARGETS`: classes; a positive target under a log link; any other."""
+PLAIN, SOFTMAX, LINEAR, SCALE_FREE = range(4)
+"""The loss's `FORM`. The last two grow linearly with the target's units, and the last one's parameter has none."""
 
 
 class State(NamedTuple):
@@ -81,51 +83,51 @@ class Line(NamedTuple):
     stride: int
 
 
-@register_jitable
+@inlined
 def line_at(state: State, slot: int) -> Line:
     if present(state.slots):
         return Line(state.table, slot * state.table.shape[1], 1)
     return Line(state.table, slot, state.table.shape[1])
 
 
-@register_jitable
+@inlined
 def output_line(state: State, k: int) -> Line:
     return Line(state.outputs, k, state.outputs.shape[1])
 
 
-@register_jitable
+@inlined
 def read(line: Line, field: int) -> float:
     return get(line.values, line.start + field * line.stride, 0.0)
 
 
-@register_jitable
+@inlined
 def write(line: Line, field: int, value: float) -> None:
     put(line.values, line.start + field * line.stride, value)
 
 
-@register_jitable
+@inlined
 def add(line: Line, field: int, value: float) -> None:
     write(line, field, read(line, field) + value)
 
 
-@register_jitable
+@inlined
 def field_of(kind: int, k: int, n_outputs: int) -> int:
     return WEIGHTS + kind * n_outputs + k
 
 
-@register_jitable
+@inlined
 def past(tally: Array, clock: float) -> float:
     """Return how many rows the model remembers."""
     return min(clock, tally[MEMORY])
 
 
-@register_jitable
+@inlined
 def entry_line(state: State, p: int) -> Line:
     """Return the line of the current row's entry `p`."""
     return line_at(state, get(state.lists, 2 * len(state.table) + p, p))
 
 
-@register_jitable
+@inlined
 def each_entry(state: State, size: int, term: Any, shared: Any) -> Any:
     """Sum `term(p, shared)` over the row's entries. A dense table's idle lines spare it a scalar tail."""
     if present(state.slots):

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sksg.backends.cpu.passes.reader import EMPTY
 from sksg.backends.cpu.rows.access import RowCalls, Rows, aligned_zeros, row_size
+from sksg.backends.cpu.rows.model import loss_address
 from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream import learning, reading, scaler
@@ -81,8 +82,11 @@ class OnlineLearner:
         self._state = state = self._state._replace(factors=np.array(settings.factors))
         labels, loss = settings.labels, settings.loss
         kind = at.LABELS if labels is not None else at.COUNTS if loss.log_link else at.AMOUNTS
-        state.tally[at.CODE : at.N_CLASSES] = (
-            *(loss.code, settings.l1, settings.l2, settings.fit_intercept, settings.standardize),
+        linear = at.LINEAR if loss.parameter == "epsilon" else at.SCALE_FREE
+        form = at.SOFTMAX if loss.softmax else at.PLAIN if loss.smooth else linear
+        self._formula = loss_address(loss.function)
+        state.tally[at.FORM : at.N_CLASSES] = (
+            *(form, settings.l1, settings.l2, settings.fit_intercept, settings.standardize),
             *(kind, settings.rate, settings.memory, settings.balanced),
         )
         if labels is not None:
@@ -106,7 +110,17 @@ class OnlineLearner:
         tally, length = state.tally, n if n == 1 else piece_length(16 * row_size(X) * self.n_outputs)
         tally[at.LOSS] = 0
         while done < n:
-            done = call(learning.learn, state, rows, targets, weights, order, done, min(done + length, n))
+            done = call(
+                learning.learn,
+                state,
+                self._formula,
+                rows,
+                targets,
+                weights,
+                order,
+                done,
+                min(done + length, n),
+            )
             if not tally.item(at.NEXT_REVIEW):
                 self._keep_table()
                 self._review()

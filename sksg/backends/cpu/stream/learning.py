@@ -2,21 +2,20 @@
 
 import math
 
-from numba.extending import register_jitable
-
 from sksg.backends.cpu.rows.access import Rows, load, prefetch_row
-from sksg.backends.cpu.rows.intrinsics import get, prefetch, present, put, sum_short
+from sksg.backends.cpu.rows.intrinsics import call, get, prefetch, present, put, sum_short
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream.layout import Line, State, each_entry, entry_line, output_line, read
 from sksg.backends.cpu.stream.observing import OUTLIER, observe, observe_targets
 from sksg.backends.cpu.stream.scaler import WARM_UP, count
 from sksg.backends.cpu.stream.updating import update
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
-from sksg.formulas.losses import SOFTMAX, pointwise, softmax
+from sksg.formulas.softmax import softmax
 
 
-@register_jitable
+@inlined
 def class_number(tally: Array, label: float) -> int:
     """Return the label's place among the classes, or -1."""
     low, high = 0, int(tally[at.N_CLASSES]) - 1
@@ -28,7 +27,7 @@ def class_number(tally: Array, label: float) -> int:
 
 @Kernel
 def learn(
-    state: State, rows: Rows, targets: Array, weights: Array, order: Array, start: int, end: int
+    state: State, formula: int, rows: Rows, targets: Array, weights: Array, order: Array, start: int, end: int
 ) -> int:
     """Learn from places `start` to `end` of `order`, or until a review is due. Return the next place."""
     tally, n_outputs, last = state.tally, state.outputs.shape[1], len(order) - 1
@@ -50,7 +49,7 @@ def learn(
         excess = max(excess, target_excess)
 
         norm = _score(state, size, uncounted, scores)
-        loss, squared_slope = _slopes(state, targets, i, label, scores)
+        loss, squared_slope = _slopes(state, formula, targets, i, label, scores)
         tally[at.CLOCK] += 1
         share = weight / (mean_weight * excess * excess) if excess < OUTLIER and not surprised else 0.0
         if share:
@@ -68,7 +67,7 @@ def learn(
     return end
 
 
-@register_jitable
+@inlined
 def _weight_and_label(tally: Array, targets: Array, weights: Array, i: int) -> tuple[float, int]:
     weight = get(weights, i, 0.0) if len(weights) else 1.0
     if tally[at.TARGETS] != at.LABELS:
@@ -84,7 +83,7 @@ def _weight_and_label(tally: Array, targets: Array, weights: Array, i: int) -> t
     return weight * tally[own + 1], label
 
 
-@register_jitable
+@inlined
 def _score(state: State, size: int, weight: float, scores: Array) -> float:
     """Count the row's values and put them in standard units. Set its scores; return its squared norm."""
     (norm, first), n_outputs = each_entry(state, size, _standardise, (state, weight)), len(scores)
@@ -100,7 +99,7 @@ def _score(state: State, size: int, weight: float, scores: Array) -> float:
     return norm
 
 
-@register_jitable
+@inlined
 def _standardise(p: int, shared: tuple[State, float]) -> tuple[float, float]:
     state, weight = shared
     line, x = entry_line(state, p), get(state.scratch, p, 0.0)
@@ -110,27 +109,28 @@ def _standardise(p: int, shared: tuple[State, float]) -> tuple[float, float]:
     return entry * entry, entry * read(line, at.WEIGHTS)
 
 
-@register_jitable
+@inlined
 def _product(p: int, shared: tuple[State, int]) -> float:
     return get(shared[0].scratch, p, 0.0) * read(entry_line(shared[0], p), shared[1])
 
 
-@register_jitable
+@inlined
 def _add_product(k: int, shared: tuple[Line, float, Array]) -> float:
     line, entry, scores = shared
     put(scores, k, get(scores, k, 0.0) + entry * read(line, at.WEIGHTS + k))
     return 0.0
 
 
-@register_jitable
-def _slopes(state: State, targets: Array, i: int, label: int, scores: Array) -> tuple[float, float]:
+@inlined
+def _slopes(
+    state: State, formula: int, targets: Array, i: int, label: int, scores: Array
+) -> tuple[float, float]:
     """Overwrite the scores with their slopes. Return the loss and the slopes' squared norm."""
     tally, n_outputs, loss, squared = state.tally, len(scores), 0.0, 0.0
-    code = int(tally[at.CODE])
-    if code == SOFTMAX:
+    if tally[at.FORM] == at.SOFTMAX:
         loss = softmax(scores, label)
     for k in range(n_outputs):
-        if code != SOFTMAX:
+        if tally[at.FORM] != at.SOFTMAX:
             line, z = output_line(state, k), scores[k]
             y = 1.0 if label == (k if n_outputs > 1 else 1) else -1.0
             if tally[at.TARGETS] != at.LABELS:
@@ -139,7 +139,7 @@ def _slopes(state: State, targets: Array, i: int, label: int, scores: Array) -> 
                 ) * read(line, at.INVERSE)
             if tally[at.TARGETS] == at.COUNTS:  # A prediction above every target so far is wrong enough.
                 z = min(z, math.log(2 * read(line, at.HIGH) * read(line, at.INVERSE) + 1))
-            part, scores[k] = pointwise(code, z, y, read(line, at.OWN_PARAMETER))
+            part, scores[k] = call(formula, (z, y, read(line, at.OWN_PARAMETER)), (0.0, 0.0))
             loss += part
         squared += scores[k] * scores[k]
     return loss, squared

@@ -1,18 +1,17 @@
 """Show a row and its targets to the streaming scaler."""
 
-from numba.extending import register_jitable
-
 from sksg.backends.cpu.rows.access import Row, column, value
 from sksg.backends.cpu.rows.intrinsics import get, prefetch_span, present, put, sum_contiguous
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream.layout import Line, State, entry_line, line_at, output_line, read, write
 from sksg.backends.cpu.stream.scaler import admit, begin, count, rescale, shift_intercepts
+from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
 
 OUTLIER = 30  # A row this many times beyond the admitted range teaches only the scaler.
 
 
-@register_jitable
+@inlined
 def observe(state: State, row: Row, weight: float, mean_weight: float) -> tuple[int, float, float]:
     """Leave the row's values in `scratch`, within the scaler's ranges.
 
@@ -41,7 +40,7 @@ def observe(state: State, row: Row, weight: float, mean_weight: float) -> tuple[
     return size, excess, 0.0
 
 
-@register_jitable
+@inlined
 def _list_entries(state: State, row: Row) -> tuple[int, float]:
     """List the lines and values of a sparse row: those that it stores, then the centred ones that it lacks.
 
@@ -66,18 +65,18 @@ def _list_entries(state: State, row: Row) -> tuple[int, float]:
     return size, outside
 
 
-@register_jitable
+@inlined
 def _copy(p: int, shared: tuple[State, Row]) -> float:
     put(shared[0].scratch, p, value(shared[1], p))
     return _outside(line_at(shared[0], p), value(shared[1], p))
 
 
-@register_jitable
+@inlined
 def _outside(line: Line, x: float) -> float:
     return 1.0 if (x < read(line, at.LOW)) | (x > read(line, at.HIGH)) else 0.0
 
 
-@register_jitable
+@inlined
 def observe_targets(
     state: State, targets: Array, i: int, weight: float, mean_weight: float
 ) -> tuple[float, bool]:

@@ -2,14 +2,13 @@
 
 import math
 
-from numba.extending import register_jitable
-
 from sksg.backends.cpu.rows.access import Row, Rows, column, load, value
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous
 from sksg.backends.cpu.rows.scans import plainly_valid
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream.layout import Line, State, field_of, line_at, output_line, past, read
 from sksg.backends.cpu.stream.learning import class_number
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 from sksg.core.scaling import LARGEST
@@ -49,7 +48,7 @@ def assign_lines(state: State, columns: Array) -> bool:
     return True
 
 
-@register_jitable
+@inlined
 def _weight(state: State, line: Line, k: int, n_outputs: int) -> float:
     """Return a weight to predict with: its recent mean, unless L1 holds it at zero."""
     clock, w = state.tally[at.CLOCK] + 1, read(line, field_of(at.WEIGHT, k, n_outputs))
@@ -57,7 +56,7 @@ def _weight(state: State, line: Line, k: int, n_outputs: int) -> float:
     return averaged(read(line, field_of(at.MEAN, k, n_outputs)), w, past_share) if w != 0 else 0.0
 
 
-@register_jitable
+@inlined
 def _in_target_units(state: State, k: int, score: float) -> float:
     line = output_line(state, k)
     score += _weight(state, line, 0, 1)
@@ -66,7 +65,7 @@ def _in_target_units(state: State, k: int, score: float) -> float:
     return score / read(line, at.INVERSE) + read(line, at.CENTRE)
 
 
-@register_jitable
+@inlined
 def _at_zero(state: State, k: int) -> float:
     """Return what the centred features add to the score of a row of zeros."""
     total, n_outputs = 0.0, state.outputs.shape[1]
@@ -111,7 +110,7 @@ def scores(state: State, rows: Rows, width: int, out: Array) -> bool:
     return finite
 
 
-@register_jitable
+@inlined
 def _term(p: int, shared: tuple[State, Row, int]) -> float:
     state, row, k = shared
     line = line_at(state, get(state.slots, column(row, p), p))

@@ -2,8 +2,6 @@
 
 import math
 
-from numba.extending import register_jitable
-
 from sksg.backends.cpu.rows.intrinsics import get, present, put
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream.layout import (
@@ -17,11 +15,11 @@ from sksg.backends.cpu.stream.layout import (
     read,
     write,
 )
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 from sksg.core.scaling import DENSE_SHARE, LARGEST, ROUNDING
 from sksg.formulas.ftrl import averaged
-from sksg.formulas.losses import EPSILON_INSENSITIVE, PINBALL
 
 WARM_UP = 30  # Rows, until which the statistics are too rough to rely on.
 _CENTRED_SHARE = 0.3  # Commoner features are centred, so a sparse row grows at most by its inverse.
@@ -31,7 +29,7 @@ _LARGEST_EFFECT, _LARGEST_LOGIT = 4.0, 10.0  # Of one feature on a score, in sta
 _SPREAD = 3  # A centred feature's scale in deviations, which makes it comparable to a range.
 
 
-@register_jitable
+@inlined
 def admit(line: Line, x: float, mean_weight: float) -> tuple[float, float]:
     """Widen the range towards `x`. Return `x` within it, and how many times farther out it was.
 
@@ -46,7 +44,7 @@ def admit(line: Line, x: float, mean_weight: float) -> tuple[float, float]:
     return inside, 1 + abs(x - inside) / (room + span + 1e-300)
 
 
-@register_jitable
+@inlined
 def count(line: Line, x: float, weight: float) -> None:
     offset = x - read(line, at.CENTRE)
     add(line, at.NONZERO, weight if x != 0 else 0.0)
@@ -54,7 +52,7 @@ def count(line: Line, x: float, weight: float) -> None:
     add(line, at.SECOND, weight * offset * offset)
 
 
-@register_jitable
+@inlined
 def begin(line: Line, x: float) -> None:
     """Centre on the first value, before a large offset is squared."""
     write(line, at.CENTRE, x)
@@ -62,7 +60,7 @@ def begin(line: Line, x: float) -> None:
     write(line, at.HIGH, x)
 
 
-@register_jitable
+@inlined
 def _spread(line: Line, total: float) -> tuple[float, float, float]:
     """Return the mean, the deviation (0 if it is only rounding) and the largest magnitude."""
     shift, peak = read(line, at.FIRST) / total, max(abs(read(line, at.LOW)), abs(read(line, at.HIGH)))
@@ -73,13 +71,13 @@ def _spread(line: Line, total: float) -> tuple[float, float, float]:
     return mean, (deviation if deviation > max(ROUNDING * abs(mean), 1 / LARGEST) else 0.0), peak
 
 
-@register_jitable
+@inlined
 def _scale_weights(line: Line, k: int, n_outputs: int, factor: float) -> None:
     for kind in (at.WEIGHT, at.MEAN):
         write(line, field_of(kind, k, n_outputs), read(line, field_of(kind, k, n_outputs)) * factor)
 
 
-@register_jitable
+@inlined
 def rescale(state: State, slot: int) -> None:
     """Bring a feature's scale up to date, keeping its effect on the scores.
 
@@ -104,7 +102,7 @@ def rescale(state: State, slot: int) -> None:
             _rescale_with_limits(line, tally, k, n_outputs, old * scale)
 
 
-@register_jitable
+@inlined
 def _rescale_with_limits(line: Line, tally: Array, k: int, n_outputs: int, growth: float) -> None:
     """A weight at most doubles, stays as it is in a jump, and gains no implausible effect."""
     w, seen = read(line, field_of(at.WEIGHT, k, n_outputs)), read(line, at.NONZERO) / tally[at.TOTAL_WEIGHT]
@@ -121,7 +119,7 @@ def _rescale_with_limits(line: Line, tally: Array, k: int, n_outputs: int, growt
     write(line, inverse_rate, read(line, inverse_rate) / (growth if growth > _JITTER else 1.0))
 
 
-@register_jitable
+@inlined
 def shift_intercepts(state: State, line: Line, shift: float) -> None:
     """Make up, in the intercepts, for moving a feature's centre."""
     n_outputs, clock = state.outputs.shape[1], state.tally[at.CLOCK]
@@ -133,7 +131,7 @@ def shift_intercepts(state: State, line: Line, shift: float) -> None:
         add(output_line(state, k), at.WEIGHTS + at.MEAN, mean * moved)
 
 
-@register_jitable
+@inlined
 def _recentre(line: Line, centre: float, total: float) -> float:
     shift = centre - read(line, at.CENTRE)
     add(line, at.SECOND, shift * (shift * total - 2 * read(line, at.FIRST)))
@@ -142,7 +140,7 @@ def _recentre(line: Line, centre: float, total: float) -> float:
     return shift
 
 
-@register_jitable
+@inlined
 def _drop_early_outlier(line: Line, tally: Array) -> bool:
     """Start a line's statistics again, once, if one value makes nearly all their variance. Return whether so.
 
@@ -163,13 +161,13 @@ def _drop_early_outlier(line: Line, tally: Array) -> bool:
     return True
 
 
-@register_jitable
+@inlined
 def _unlearn(line: Line, k: int, n_outputs: int) -> None:
     for kind in range(4):
         write(line, field_of(kind, k, n_outputs), 0.0)
 
 
-@register_jitable
+@inlined
 def _review_feature(state: State, slot: int) -> None:
     line, tally, n_outputs = line_at(state, slot), state.tally, state.outputs.shape[1]
     total, centre = tally[at.TOTAL_WEIGHT], read(line, at.CENTRE)
@@ -184,7 +182,7 @@ def _review_feature(state: State, slot: int) -> None:
     rescale(state, slot)
 
 
-@register_jitable
+@inlined
 def _review_target(state: State, k: int) -> None:
     """Scores are in the target's standard units, so a change of those is undone in all the weights."""
     line, tally, n_outputs = output_line(state, k), state.tally, state.outputs.shape[1]
@@ -213,21 +211,23 @@ def _review_target(state: State, k: int) -> None:
     add(line, at.WEIGHTS + at.MEAN, shift)
 
 
-@register_jitable
+@inlined
 def _restate(state: State, k: int) -> None:
     """Express the penalty and the loss's parameter in the target's standard units."""
     line, tally = output_line(state, k), state.tally
-    inverse, code = read(line, at.INVERSE), tally[at.CODE]
+    inverse, form = read(line, at.INVERSE), tally[at.FORM]
     raw = 1.0 if tally[at.STANDARDIZE] else inverse
     if tally[at.TARGETS] == at.COUNTS:
         l1, l2 = raw, raw
     else:
-        l1, l2 = (1.0, 1 / raw) if code == EPSILON_INSENSITIVE or code == PINBALL else (raw, 1.0)
+        l1, l2 = (1.0, 1 / raw) if form == at.LINEAR or form == at.SCALE_FREE else (raw, 1.0)
     write(line, at.OWN_L1, tally[at.L1] * l1)
     write(line, at.OWN_L2, tally[at.L2] * l2)
     given = read(line, at.GIVEN_PARAMETER)  # A negative width is in standard units.
     write(
-        line, at.OWN_PARAMETER, given if code == PINBALL else (-given * raw if given < 0 else given * inverse)
+        line,
+        at.OWN_PARAMETER,
+        given if form == at.SCALE_FREE else (-given * raw if given < 0 else given * inverse),
     )
 
 
@@ -237,7 +237,7 @@ def restate(state: State) -> None:
         _restate(state, k)
 
 
-@register_jitable
+@inlined
 def _discount(line: Line, kept: float) -> None:
     reach = 10 * math.sqrt(max(read(line, at.SECOND), 0.0) / (read(line, at.NONZERO) + 1e-300))
     if reach:
@@ -247,7 +247,7 @@ def _discount(line: Line, kept: float) -> None:
         write(line, field, kept * read(line, field))
 
 
-@register_jitable
+@inlined
 def _forget(state: State) -> None:
     """With a finite memory, keep the statistics to twice as many rows."""
     tally = state.tally

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-from numba.extending import register_jitable
-
 from sksg.backends.cpu.rows.intrinsics import get, present, sum_short
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream.layout import (
@@ -18,6 +16,7 @@ from sksg.backends.cpu.stream.layout import (
     read,
     write,
 )
+from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
 from sksg.formulas.ftrl import averaged, ftrl_l1_step, ftrl_step, next_inverse_rate
 
@@ -42,7 +41,7 @@ class RowStep(NamedTuple):
     """The share of the step that is taken."""
 
 
-@register_jitable
+@inlined
 def update(state: State, size: int, slopes: Array, share: float, loss: float) -> None:
     tally, n_outputs = state.tally, len(slopes)
     clock, remembered = tally[at.CLOCK], past(tally, tally[at.CLOCK])
@@ -86,7 +85,7 @@ def update(state: State, size: int, slopes: Array, share: float, loss: float) ->
         write(line, at.LAST, clock)
 
 
-@register_jitable
+@inlined
 def _predicted_decrease(p: int, shared: tuple[State, int, float, RowStep]) -> float:
     """Return one weight's gradient times its step, or less for a rare feature."""
     state, k, slope, step = shared
@@ -96,7 +95,7 @@ def _predicted_decrease(p: int, shared: tuple[State, int, float, RowStep]) -> fl
     return common * g * g / (next_inverse_rate(inverse_rate, g * step.gain, 1.0) + 1e-300)
 
 
-@register_jitable
+@inlined
 def _step_entry(p: int, shared: tuple[State, int, float, RowStep, bool]) -> float:
     state, k, slope, step, has_l1 = shared
     own, entry = output_line(state, k), get(state.scratch, p, 0.0)
@@ -105,7 +104,7 @@ def _step_entry(p: int, shared: tuple[State, int, float, RowStep, bool]) -> floa
     return 0.0
 
 
-@register_jitable
+@inlined
 def _step_output(k: int, shared: tuple[State, Line, float, Array, RowStep]) -> float:
     state, line, entry, slopes, step = shared
     own = output_line(state, k)
@@ -114,7 +113,7 @@ def _step_output(k: int, shared: tuple[State, Line, float, Array, RowStep]) -> f
     return 0.0
 
 
-@register_jitable
+@inlined
 def _step(
     line: Line, k: int, n: int, entry: float, slope: float, l1: float, l2: float, step: RowStep, has_l1: bool
 ) -> None:
@@ -144,7 +143,7 @@ def _step(
     write(line, field_of(at.INVERSE_RATE, k, n), new_inverse_rate if touched else inverse_rate)
 
 
-@register_jitable
+@inlined
 def _stamp(p: int, shared: tuple[State, float]) -> float:
     line = entry_line(shared[0], p)
     write(line, at.LAST, shared[1] if get(shared[0].scratch, p, 0.0) != 0 else read(line, at.LAST))

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from numba import uint64
-from numba.extending import register_jitable
 
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import Row, column, load
@@ -26,6 +25,7 @@ from sksg.backends.cpu.sweeps.stepping import (
     step_weight,
     visit,
 )
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 
@@ -62,12 +62,12 @@ class Batch(NamedTuple):
 SweepState = tuple[int, float, bool, tuple[Any, ...]]
 
 
-@register_jitable
+@inlined
 def _size(batches: Batches, s: int) -> float:
     return batches.sizes[uint64(s if len(batches.sizes) > 1 else 0)]
 
 
-@register_jitable
+@inlined
 def _step_entry(j: int, feature: int, gradient: float, step: StepContext) -> float:
     state = step.state
     share = (
@@ -81,7 +81,7 @@ def _step_entry(j: int, feature: int, gradient: float, step: StepContext) -> flo
     return moved
 
 
-@register_jitable
+@inlined
 def _step_row(data: Data, row: Row, i: int, slopes: Array, fresh: Array, step: StepContext) -> float:
     state, outputs = step.state, n_outputs(data.shape)
     moved = for_each_weight(row, data.shape, slopes, _step_entry, step)
@@ -135,7 +135,7 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
     return Kernel(sweep_rows, formula)
 
 
-@register_jitable
+@inlined
 def _note_features(row: Row, share: float, touched: Any, shares: Any, count: int) -> int:
     """Add the row's features to the `count` that the batch has touched, and return the new count."""
     if touched is not None:
@@ -147,7 +147,7 @@ def _note_features(row: Row, share: float, touched: Any, shares: Any, count: int
     return count
 
 
-@register_jitable
+@inlined
 def _step_batch(data: Data, batch: Batch, n_touched: int, step: StepContext) -> float:
     gradient, outputs, inverse_frequency = batch.gradient, n_outputs(data.shape), step.state.inverse_frequency
     moved = step_intercepts(data, gradient, first_intercept(data.shape), step)
@@ -173,7 +173,7 @@ def _step_batch(data: Data, batch: Batch, n_touched: int, step: StepContext) -> 
     return moved
 
 
-@register_jitable
+@inlined
 def _enter_in_table(
     table: Any, mean: Any, data: Data, rule: Rule, rows: Array, fresh: Any, scratch: Scratch
 ) -> None:
@@ -240,4 +240,4 @@ def batch_sweep(formula: Callable[..., Any], length: Callable[..., Any] | None) 
             settle(data, StepContext(formula, state, rule, clock, _size(batches, s - 1), 1.0), s)
         return s, loss, over, clock[:]
 
-    return Kernel(sweep_batches, formula, *([length] if length else []))
+    return Kernel(sweep_batches, formula, length)

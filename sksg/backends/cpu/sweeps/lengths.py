@@ -7,13 +7,12 @@ is kept up to date from step to step.
 
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
-
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import load
 from sksg.backends.cpu.rows.intrinsics import get, present, sum_contiguous
 from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_one, score
 from sksg.backends.cpu.rows.weights import n_outputs
+from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
 
 # The places in `LengthState.tally`.
@@ -27,13 +26,13 @@ class LengthState(NamedTuple):
     """For a rule that tries steps: per row, its scores and their fall per unit of step."""
 
 
-@register_jitable
+@inlined
 def _products(j: int, shared: tuple[Array, Array]) -> tuple[float, float, float]:
     g, w = get(shared[0], j, 0.0), get(shared[1], j, 0.0)
     return g * g, g * w, w * w
 
 
-@register_jitable
+@inlined
 def _touched_sums(data: Data, batch: Any, n_touched: int, x: Array) -> tuple[float, float, float]:
     if not present(batch.touched):
         return sum_contiguous(first_intercept(data.shape), _products, (batch.gradient, x))
@@ -45,7 +44,7 @@ def _touched_sums(data: Data, batch: Any, n_touched: int, x: Array) -> tuple[flo
     return gg, gw, ww
 
 
-@register_jitable
+@inlined
 def choose_length(length_state: Any, formula: Any, offered: float, loss: float, context: Any) -> float:
     """Return the step for a batch of this mean loss, whose gradient is in `batch.gradient`."""
     if length_state is None:
@@ -76,7 +75,7 @@ def choose_length(length_state: Any, formula: Any, offered: float, loss: float, 
     return size
 
 
-@register_jitable
+@inlined
 def note_step(length_state: Any, size: float, scale: float, context: Any) -> None:
     """Bring `|w|^2` up to date after a sparse step, which left the weights at this `scale`."""
     data, x, _, l2, _, _, _, batch, n_touched = context
@@ -85,7 +84,7 @@ def note_step(length_state: Any, size: float, scale: float, context: Any) -> Non
         length_state.tally[SQUARED_WEIGHTS] = (1 - size * l2) ** 2 * length_state.tally[UNTOUCHED] + touched
 
 
-@register_jitable
+@inlined
 def _trace_line(line: Any, context: Any) -> None:
     if line is not None:
         data, x, scale, l2, rows, _, scratch, batch, _ = context
@@ -97,7 +96,7 @@ def _trace_line(line: Any, context: Any) -> None:
                 line[r, 1, k] += l2 * (line[r, 0, k] - x[first_intercept(data.shape) + k])
 
 
-@register_jitable
+@inlined
 def _loss_on_line(line: Any, size: float, context: Any) -> float:
     loss = 0.0
     if line is not None:

@@ -7,11 +7,11 @@ Both take steps `start` to `end` of a sweep. The weights are `scale` times what 
 return the sum of the rows' losses and the new scale, which is 1 at the end of the sweep.
 """
 
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from numba import uint64
-from numba.extending import register_jitable
 
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import Row, load, value
@@ -19,6 +19,7 @@ from sksg.backends.cpu.rows.intrinsics import get, per_output, prefetch, present
 from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, or_one, prefetch_ahead
 from sksg.backends.cpu.rows.unit_weights import UnitChange, score_row, step_along
 from sksg.backends.cpu.rows.weights import add_amount, n_outputs
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 
@@ -38,7 +39,7 @@ class Setup(NamedTuple):
     """Only for `scaled_sweep`."""
 
 
-@register_jitable
+@inlined
 def _next_row(data: Data, setup: Setup, order: Array, s: int) -> tuple[int, Row]:
     coming, i = prefetch_ahead(data, order, s), get(order, s, 0)
     prefetch(setup.table, coming)
@@ -47,7 +48,7 @@ def _next_row(data: Data, setup: Setup, order: Array, s: int) -> tuple[int, Row]
     return i, load(data.rows, i, setup.buffer)
 
 
-@register_jitable
+@inlined
 def _any_nonzero(values: Array, count: int) -> bool:
     found = False
     for k in range(count):
@@ -55,7 +56,7 @@ def _any_nonzero(values: Array, count: int) -> bool:
     return found
 
 
-@register_jitable
+@inlined
 def _fold(data: Data, x: Array, scale: float) -> float:
     for j in range(first_intercept(data.shape)):
         x[j] *= scale
@@ -63,13 +64,13 @@ def _fold(data: Data, x: Array, scale: float) -> float:
 
 
 @cache
-def scaled_sweep(loss_code: int) -> Kernel:
+def scaled_sweep(function: Callable[..., Any]) -> Kernel:
     """Return the kernel that applies L2 through `scale`, so that a step costs only the row's entries."""
 
     def descend(
         setup: Setup, order: Array, sizes: Array, scale: float, start: int, end: int
     ) -> tuple[float, float]:
-        data, x, loss = Data(loss_code, *setup.data[1:]), setup.x, 0.0
+        data, x, loss = Data(function, *setup.data[1:]), setup.x, 0.0
         outputs, slopes = n_outputs(data.shape), per_output(setup.slopes, data.shape.outputs)
         for s in range(start, end):
             i, row = _next_row(data, setup, order, s)
@@ -87,7 +88,7 @@ def scaled_sweep(loss_code: int) -> Kernel:
                 step_along(setup.unit_change, row, data.shape, slopes, add_amount, x)
         return loss, (_fold(data, x, scale) if end == len(order) else scale)
 
-    return Kernel(descend, variant=loss_code)
+    return Kernel(descend, function)
 
 
 class Pending(NamedTuple):
@@ -100,7 +101,7 @@ class Pending(NamedTuple):
     change: float
 
 
-@register_jitable
+@inlined
 def _apply_and_dot(p: int, shared: tuple[Row, Pending, Array, Array | None]) -> tuple[float, float]:
     row, pending, x, mean = shared
     entry, before = value(row, p), value(pending.row, p)
@@ -113,7 +114,7 @@ def _apply_and_dot(p: int, shared: tuple[Row, Pending, Array, Array | None]) -> 
 
 
 @cache
-def overlapped_sweep(loss_code: int) -> Kernel:
+def overlapped_sweep(function: Callable[..., Any]) -> Kernel:
     """Return the kernel for dense rows and one output, with or without SAGA's table.
 
     A step normally waits for the one before it. Here each is applied during the next row's dot
@@ -123,7 +124,7 @@ def overlapped_sweep(loss_code: int) -> Kernel:
     def overlap(
         setup: Setup, order: Array, sizes: Array, scale: float, start: int, end: int
     ) -> tuple[float, float]:
-        data, x, mean, loss = Data(loss_code, *setup.data[1:]), setup.x, setup.mean, 0.0
+        data, x, mean, loss = Data(function, *setup.data[1:]), setup.x, setup.mean, 0.0
         width, slopes = data.shape.features, per_output(setup.slopes, None)
         intercept, mean_slope = x[width], get(mean, width, 0.0)
         pending = Pending(_next_row(data, setup, order, start)[1], 1.0, 0.0, 0.0, 0.0)
@@ -147,10 +148,10 @@ def overlapped_sweep(loss_code: int) -> Kernel:
         put(mean, width, mean_slope)
         return loss, scale
 
-    return Kernel(overlap, variant=loss_code)
+    return Kernel(overlap, function)
 
 
-@register_jitable(fastmath={"contract"})
+@partial(inlined, fastmath={"contract"})
 def _late_sum(early: float, late: float, factor: float) -> float:
     """Compiled without reassociation, which would put the early terms behind the late one."""
     return early + late * factor

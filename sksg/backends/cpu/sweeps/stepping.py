@@ -12,13 +12,13 @@ Three tricks keep a sparse step at the cost of its non-zeros:
 from typing import Any, NamedTuple
 
 from numba import uint64
-from numba.extending import register_jitable
 
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import Row
 from sksg.backends.cpu.rows.intrinsics import get, prefetch, present, put
 from sksg.backends.cpu.rows.model import first_intercept, loss_and_slopes, prefetch_ahead, score
 from sksg.backends.cpu.rows.weights import n_outputs
+from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
 
 # Below this `scale`, the sum of the iterates would lose too many digits to cancellation.
@@ -79,7 +79,7 @@ class StepContext(NamedTuple):
     importance: float
 
 
-@register_jitable
+@inlined
 def visit(data: Data, state: State, row: Row, i: int, scale: float, slopes: Array, other: Array) -> float:
     """Return row `i`'s loss, and set `slopes` to its slopes less the estimate's."""
     outputs = n_outputs(data.shape)
@@ -93,7 +93,7 @@ def visit(data: Data, state: State, row: Row, i: int, scale: float, slopes: Arra
     return loss
 
 
-@register_jitable
+@inlined
 def _subtract_slopes_at(x: Array | None, data: Data, row: Row, i: int, slopes: Array, other: Array) -> None:
     if x is not None:
         score(row, data.shape, x, 1.0, other)
@@ -102,7 +102,7 @@ def _subtract_slopes_at(x: Array | None, data: Data, row: Row, i: int, slopes: A
             slopes[k] -= other[k]
 
 
-@register_jitable
+@inlined
 def look_ahead(data: Data, state: State, importances: Array, order: Array, now: int) -> None:
     i = prefetch_ahead(data, order, now)
     prefetch(state.table, i * n_outputs(data.shape))
@@ -110,7 +110,7 @@ def look_ahead(data: Data, state: State, importances: Array, order: Array, now: 
         prefetch(importances, i)
 
 
-@register_jitable
+@inlined
 def open_step(data: Data, state: State, rule: Rule, clock: Clock, size: float) -> Clock:
     """Advance the clock to a step of this size, which applies its L2 decay."""
     scale, scale_sum = _decayed(clock.scale, size, rule.decay), clock.scale_sum
@@ -120,14 +120,14 @@ def open_step(data: Data, state: State, rule: Rule, clock: Clock, size: float) -
     return Clock(clock.t + 1, clock.travel + size, scale, 1 / scale, scale_sum, clock.stop_below)
 
 
-@register_jitable
+@inlined
 def _decayed(scale: float, size: float, decay: float | None) -> float:
     if decay is None:
         return 1.0
     return scale * (1 - size * decay)
 
 
-@register_jitable
+@inlined
 def fold(data: Data, state: State, scale: float, scale_sum: float) -> None:
     """Multiply the scale and its sum into the arrays, so that they can restart from 1 and 0."""
     for j in range(first_intercept(data.shape)):
@@ -135,7 +135,7 @@ def fold(data: Data, state: State, scale: float, scale_sum: float) -> None:
         state.x[j] *= scale
 
 
-@register_jitable
+@inlined
 def close_step(rule: Rule, clock: Clock, size: float, moved: float) -> tuple[Clock, bool]:
     """Count the new iterate in the average. Also return whether a recursive estimate is spent."""
     scale_sum = clock.scale_sum + (clock.scale if clock.t >= rule.first_averaged else 0.0)
@@ -144,7 +144,7 @@ def close_step(rule: Rule, clock: Clock, size: float, moved: float) -> tuple[Clo
     return Clock(clock.t, clock.travel, clock.scale, clock.inverse_scale, scale_sum, stop_below), spent
 
 
-@register_jitable
+@inlined
 def _step(j: int, gradient: float, share: float, step: StepContext, penalised: bool) -> float:
     """Update parameter `j`, taking `share` of the dense terms. Return its squared move."""
     state, rule, clock = step.state, step.rule, step.clock
@@ -171,7 +171,7 @@ def _step(j: int, gradient: float, share: float, step: StepContext, penalised: b
     return (new - w) * (new - w) if present(state.previous) else 0.0
 
 
-@register_jitable
+@inlined
 def step_weight(j: int, gradient: float, share: float, step: StepContext) -> float:
     if present(step.state.inverse_frequency) and present(step.state.mean):
         # A larger share would push a rare weight past zero. The optimum stays a fixed point.
@@ -179,7 +179,7 @@ def step_weight(j: int, gradient: float, share: float, step: StepContext) -> flo
     return _step(j, gradient, share, step, True)
 
 
-@register_jitable
+@inlined
 def step_intercepts(data: Data, gradients: Array, offset: int, step: StepContext) -> float:
     moved = 0.0
     for k in range(n_outputs(data.shape)):
@@ -187,7 +187,7 @@ def step_intercepts(data: Data, gradients: Array, offset: int, step: StepContext
     return moved
 
 
-@register_jitable
+@inlined
 def settle(data: Data, step: StepContext, n_steps: int) -> None:
     """End a sweep: pay the penalties that sparse steps put off, and fold the scale into the arrays."""
     state, clock, outputs = step.state, step.clock, n_outputs(data.shape)

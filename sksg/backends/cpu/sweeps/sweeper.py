@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.access import aligned_zeros, row_buffer
+from sksg.backends.cpu.rows.model import with_loss
 from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.rows.unit_weights import in_data_units
 from sksg.backends.cpu.sweeps import general, lengths, plain
@@ -22,9 +24,9 @@ def sweeper(problem: "CpuLinear", sweep: Sweep, importances: Array) -> Callable[
     if sweep.update.linear and sweep.batch_size == 1 and not (sweep.average or sweep.length):
         overlaps = not problem.sparse and problem.data.shape.outputs is None
         if overlaps and isinstance(sweep.estimate, Table | None):
-            return _LinearSweeper(plain.overlapped_sweep(problem.data.loss), problem, sweep, importances)
+            return _LinearSweeper(plain.overlapped_sweep(problem.loss.function), problem, sweep, importances)
         if sweep.estimate is None and sweep.update.idle == "decays":
-            return _LinearSweeper(plain.scaled_sweep(problem.data.loss), problem, sweep, importances)
+            return _LinearSweeper(plain.scaled_sweep(problem.loss.function), problem, sweep, importances)
     return _GeneralSweeper(problem, sweep, importances)
 
 
@@ -37,7 +39,7 @@ class _LinearSweeper:
         buffer = row_buffer(data.rows, data.shape.features, outputs)
         table, mean = sweep.estimate[:2] if sweep.estimate else (None, None)
         self._setup = plain.Setup(
-            data,
+            Data(0, *data[1:]),
             buffer,
             sweep.x,
             np.zeros(outputs),
@@ -73,7 +75,7 @@ class _GeneralSweeper:
         width, outputs, sparse = data.shape.features, data.shape.outputs or 1, data.rows.columns is not None
         decays = update.idle == "decays" and estimate is None
         lazy = sparse and update.idle != "moves" and not isinstance(estimate, Recursive)
-        self._data, self._sweep, self._importances = data, sweep, importances
+        self._data, self._sweep, self._importances = with_loss(data), sweep, importances
         self._state = State(
             **sweep.vectors(),
             previous=estimate.previous if isinstance(estimate, Recursive) else None,

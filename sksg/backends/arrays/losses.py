@@ -1,0 +1,85 @@
+"""`Losses` as array code, over the formulas that the kernels compile."""
+
+from typing import Any
+
+import numpy as np
+
+from sksg.core.problem import Array
+from sksg.formulas.second_order import damped, kinked, smoothed
+
+
+class ArrayLosses:
+    """`data` is a `Data` with its `Loss`."""
+
+    def __init__(self, xp: Any) -> None:
+        self._xp, self._order = xp, None
+
+    def total_and_slopes(self, data: Any, order: Array, scores: Array) -> tuple[float, Array]:
+        """Return the sum of the losses, and the weighted slopes. `scores` has a line per row."""
+        loss, (y, weights) = data.loss, self._targets_and_weights(data, order)
+        if data.softmax:
+            values, slopes = _softmax(scores, y > 0)
+        else:
+            dual_form = loss.dual_form if data.smoothing else None
+            values, slopes = smoothed(
+                loss.function, dual_form, scores, y, data.loss_parameters, data.smoothing
+            )
+        return float(_weighted(values, weights).sum()), _weighted(slopes, weights)
+
+    def along(self, data: Any, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
+        move = end - start
+        loss, slopes = self.total_and_slopes(data, order, (start + t * move).reshape(len(order), -1))
+        return loss, float(slopes.ravel().dot(move))
+
+    def unsmoothed(self, data: Any, order: Array, scores: Array) -> tuple[float, float]:
+        loss, (y, weights), z = (
+            data.loss,
+            self._targets_and_weights(data, order),
+            scores.reshape(len(order), -1),
+        )
+        exact, height = kinked(loss.function, loss.dual_form, z, y, data.loss_parameters, data.smoothing)
+        return float(_weighted(exact, weights).sum()), float(_weighted(height, weights).sum())
+
+    def second_derivatives(
+        self, data: Any, order: Array, scores: Array, damping: float, share: float
+    ) -> Array:
+        loss, (y, weights), z = (
+            data.loss,
+            self._targets_and_weights(data, order),
+            scores.reshape(len(order), -1),
+        )
+        if data.softmax:
+            return _weighted(share * _damped_probabilities(z, y > 0, damping), weights)
+        formulas = loss.function, loss.second_derivative, loss.dual_form if data.smoothing else None
+        return _weighted(
+            share * damped(*formulas, z, y, data.loss_parameters, data.smoothing, damping), weights
+        )
+
+    def _targets_and_weights(self, data: Any, order: Any) -> tuple[Array, Array | None]:
+        """A class number stands for one class against the rest. Most calls are for the rows of the last."""
+        if order is not self._order:
+            y, outputs = data.targets[order], data.shape.outputs or 1
+            y = 2.0 * (y == self._xp.arange(outputs)) - 1 if y.shape[1] < outputs else y
+            self._order, self._known = order, (y, data.weights[order][:, None] if len(data.weights) else None)
+        return self._known
+
+
+def _weighted(values: Array, weights: Array | None) -> Array:
+    return values if weights is None else values * weights
+
+
+def _softmax(scores: Array, labelled: Array) -> tuple[Array, Array]:
+    """The other classes are summed apart from the label, so that a tiny loss keeps its digits."""
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    own = (shifted * labelled).sum(axis=1, keepdims=True)
+    others = np.where(labelled, 0.0, np.exp(shifted))
+    rest = others.sum(axis=1, keepdims=True)
+    return np.log1p(rest + np.expm1(own)) - own, (others - rest * labelled) / (rest + np.exp(own))
+
+
+def _damped_probabilities(scores: Array, labelled: Array, damping: float) -> Array:
+    """The array form of `softmax.damped_probabilities`."""
+    loss, slopes = _softmax(scores, labelled)
+    miss, hit = -(slopes * labelled).sum(axis=1, keepdims=True), np.exp(-loss)
+    raised = np.maximum(hit, np.where(miss > 0.5, damping * miss * miss / (2 * loss), 0.0))
+    return np.where(labelled, raised, slopes * np.where(raised > hit, (1 - raised) / miss, 1.0))
