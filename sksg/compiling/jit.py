@@ -1,7 +1,7 @@
 """Compile kernels with Numba, once per install.
 
-Only this module and `backends/cpu/rows/intrinsics.py` use private parts of Numba. Check both before
-raising the bound on its version.
+Only this module, `inlining.py` and `backends/cpu/rows/intrinsics.py` use private parts of Numba. Check them
+before raising the bound on its version.
 """
 
 import gc

@@ -67,7 +67,7 @@ class Curvature(ABC):
     """Whether adding one number to all of a row's scores changes nothing, as under softmax."""
     target_size: float
     constant: Array
-    """The features that repeat the intercept. Their gradient is rounding, so their weights stay at zero."""
+    """The features that repeat the intercept. Their gradient is rounding, so no step moves their weights."""
     smoothing: float = 0.0
     """The width over which a loss's kinks are rounded off (its Moreau envelope)."""
 
@@ -163,14 +163,20 @@ class Curvature(ABC):
         return np.concatenate([weights, (intercepts + weights @ self.shift)[:, None]], axis=1)
 
     def unshifted(self, lines: Array) -> Array:
-        """Undo `shifted`, but leave to the intercepts what the constant features add to the scores."""
+        """Undo `shifted`."""
         lines, x = lines.reshape(self.n_outputs, -1), np.empty(lines.size)
         weights, intercepts = self.split(x)
         weights[:] = lines[:, :-1]
-        if len(self.constant):
-            weights[:, self.constant] = 0
         intercepts[:] = lines[:, -1] - weights @ self.shift
         return x
+
+    def with_constants_in_intercepts(self, x: Array) -> Array:
+        """Return a point with the same scores, and no weight on a constant feature."""
+        if not len(self.constant):
+            return x.copy()
+        lines = self.shifted(x)
+        lines[:, self.constant] = 0
+        return self.unshifted(lines)
 
     def centre(self, vector: Array, weights_too: bool) -> Array:
         """Remove, in place, what all outputs of a coupled model have in common."""

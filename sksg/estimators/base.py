@@ -69,7 +69,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         locks = self._locks
         with locks.writer:
             if live := self._live:
-                with locks.queue:
+                with locks.queue:  # Let a waiting reader in first.
                     pass
                 with locks.table:
                     if live.learn_if_valid(self.__dict__, X, y, classes, sample_weight):

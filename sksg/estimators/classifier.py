@@ -130,6 +130,8 @@ class SGClassifier(ClassifierMixin, BaseSG):
     @property
     def _n_outputs(self) -> int:
         n_classes = len(self.__dict__.get("classes_", ()))
+        if n_classes == 2 and not self._trained_loss and np.shape(self.__dict__.get("coef_", 0))[:-1] == (2,):
+            return 2  # Another library's softmax over two classes, which can predict but not train.
         return 1 if n_classes == 2 else n_classes
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
@@ -149,7 +151,8 @@ class SGClassifier(ClassifierMixin, BaseSG):
             raise ValueError(
                 f"At least 2 classes are needed; got {len(self.classes_)} class: {self.classes_}."
             )
-        return self._encode(y, "y", self._n_outputs), self._n_outputs
+        n_outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
+        return self._encode(y, "y", n_outputs), n_outputs
 
     def _grow(self, classes: Array) -> None:
         """Add outputs for new classes. They start rare, and leave the others' odds as they were."""

@@ -5,10 +5,12 @@ that keeps to one `__dict__` sees one model, and need not wait for a `fit`. The 
 table, which is changed in place, under a lock.
 """
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from threading import RLock
 from typing import Any, Self, TypeVar, cast
+from weakref import WeakSet
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -16,14 +18,31 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 class Locks:
     """Take them in this order. A reader of the stream's table holds `queue` and `table`."""
 
-    __slots__ = ("queue", "table", "writer")
+    __slots__ = ("__weakref__", "queue", "table", "writer")
 
     def __init__(self) -> None:
+        _ALL_LOCKS.add(self)
+        self.renew()
+
+    def renew(self) -> None:
         self.writer = RLock()
         """Held for the whole of any call that changes the estimator."""
         self.queue = RLock()
         """Python's locks are not fair. A writer passes through this one first, to let waiting readers in."""
         self.table = RLock()
+
+
+_ALL_LOCKS: WeakSet[Locks] = WeakSet()
+
+
+def _renew_all_locks() -> None:
+    """A forked child has none of the threads that held them."""
+    for locks in _ALL_LOCKS:
+        locks.renew()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_all_locks)
 
 
 def exclusive(method: Method) -> Method:
@@ -40,10 +59,10 @@ def exclusive(method: Method) -> Method:
 class ThreadSafe:
     """Keeps the locks out of `__dict__`, which is replaced, compared and saved."""
 
-    __slots__ = ("__dict__", "_locks", "_view")
+    __slots__ = ("__dict__", "_last_frozen", "_locks")
     _locks: Locks
-    _view: Any
-    """The latest result of `_current`. Making one takes a tenth as long as predicting a row."""
+    _last_frozen: Any
+    """The latest result of `_frozen`. Making one takes a tenth as long as predicting a row."""
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         return _allocate(cls, {}, Locks())
@@ -56,11 +75,13 @@ class ThreadSafe:
         with self._locks.writer:
             object.__setattr__(self, name, value)
 
-    def _current(self) -> Self:
+    def _frozen(self) -> Self:
         """Return a view that keeps the present attributes when the estimator gets new ones."""
-        view = self._view
+        view = self._last_frozen
         if view is None or view.__dict__ is not self.__dict__:
-            object.__setattr__(self, "_view", view := _allocate(type(self), self.__dict__, self._locks))
+            object.__setattr__(
+                self, "_last_frozen", view := _allocate(type(self), self.__dict__, self._locks)
+            )
         return view
 
     def _draft(self) -> Self:
@@ -68,11 +89,11 @@ class ThreadSafe:
         return _allocate(type(self), dict(self.__dict__), Locks())
 
     def _publish(self, attributes: dict[str, Any]) -> None:
-        self.__dict__, self._view = attributes, None
+        self.__dict__, self._last_frozen = attributes, None
 
 
 def _allocate(cls: type, attributes: dict[str, Any], locks: Locks) -> Any:
     estimator: Any = object.__new__(cls)
-    for name, value in (("__dict__", attributes), ("_locks", locks), ("_view", None)):
+    for name, value in (("__dict__", attributes), ("_locks", locks), ("_last_frozen", None)):
         object.__setattr__(estimator, name, value)
     return estimator

@@ -33,7 +33,7 @@ def where_the_data_is(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any
 
     @wraps(method)
     def either(self: Any, X: Any) -> Any:
-        self = self._current()
+        self = self._frozen()
         if type(X) is np.ndarray or not (is_lazy(X) or on_gpu(X)):
             return method(self, X)
         if on_gpu(X):
@@ -204,6 +204,10 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
                 part.ndim > 1 for part in layers.biases
             ):
                 raise ValueError(f"X and intercepts_ call for coefs_ of the shapes {shape.shapes}.")
+            if self._n_outputs not in (0, shape.sizes[-1]):
+                raise ValueError(
+                    f"coefs_ has {shape.sizes[-1]} outputs; this model's must have {self._n_outputs}."
+                )
             scores = passes.scores(backend.device, matrix, layers, shape)
             if not np.isfinite(scores).all():
                 raise ValueError(_OVERFLOW)

@@ -13,6 +13,12 @@ from sksg.estimators.base import BaseSG
 from sksg.estimators.predict import where_the_data_is
 from sksg.formulas.losses import LOSSES
 from sksg.inputs.arrays import as_floats
+from sksg.inputs.dates import refuse_dates
+
+
+def _r2(y: Any, predicted: Array, sample_weight: Any) -> float:
+    refuse_dates(y, "y")
+    return r2_score(y, predicted, sample_weight=sample_weight)
 
 
 @dataclass(eq=False, repr=False)
@@ -50,7 +56,7 @@ class SGRegressor(RegressorMixin, BaseSG):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R^2."""
-        return self._scored(r2_score, X, y, sample_weight)
+        return self._scored(_r2, X, y, sample_weight)
 
     @property
     def _n_outputs(self) -> int:

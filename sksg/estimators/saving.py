@@ -55,18 +55,18 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _sizes_agree(attributes: dict[str, Any]) -> bool:
-    """Kernels trust the training state, which unlike `coef_` no later call checks."""
-    width, n_classes = attributes.get("n_features_in_", 0), len(attributes.get("classes_", ()))
+    """Kernels trust the training state. A model that the user has assigned is checked when it is used."""
     if live := attributes.get("_live"):
-        return (live.stream.width, live.stream.n_classes) == (width, n_classes)
+        known = attributes["n_features_in_"], len(attributes.get("classes_", ()))
+        return "coef_" in attributes or (live.stream.width, live.stream.n_classes) == known
     if not (progress := attributes.get("_progress")):
         return True
-    scaler, outputs = progress.scaler, np.size(progress.experience)
+    scaler, outputs, size = progress.scaler, np.size(progress.experience), np.size(progress.x)
+    network = "coefs_" in attributes and scaler.feature_moments
+    width = len(scaler.feature_moments.mean) if network else size / max(outputs, 1) - 1
     statistics = (scaler.feature_moments, width), (scaler.target_moments, outputs)
-    return (
-        all(np.shape(part) == (size,) for moments, size in statistics if moments for part in moments[1:])
-        and progress.model.shape == progress.x.shape
-        and ("coefs_" in attributes or progress.x.shape == ((width + 1) * outputs,))
+    return progress.model.shape == (size,) and all(
+        np.shape(part) == (length,) for moments, length in statistics if moments for part in moments[1:]
     )
 
 

@@ -133,9 +133,7 @@ class Driver:
         run = self.run
         if run.step_is_given or self.control.early_stopping or not self.problem.loss.has_optimum:
             return False
-        return not run.streaming or objective > _SUSPICIOUS * min(
-            run.earlier_objective, run.baseline / _SUSPICIOUS
-        )
+        return not run.streaming or objective > min(_SUSPICIOUS * run.earlier_objective, run.baseline)
 
     def _shorten_the_move(self) -> None:
         """If the call has made the objective far worse, halve its move until that is no longer so."""
@@ -143,7 +141,7 @@ class Driver:
         with self._recorder.uncounted(timed=True):
             move, end = run.model() - start, problem.value(run.model())
             # Warm fits must add up to one long fit if at all possible, and a network's path is not convex.
-            midway = self.control.to_be_continued or not problem.is_linear
+            midway = self.control.warm_start or not problem.is_linear
             factor, noise = (
                 _FAR_WORSE_MIDWAY if midway else _FAR_WORSE,
                 _NOISE * run.baseline,

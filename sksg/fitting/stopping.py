@@ -29,8 +29,7 @@ class Control(NamedTuple):
     early_stopping: bool = False
     exact_history: bool = False
     verbose: bool = False
-    to_be_continued: bool = False
-    """Whether this is one of a series of warm fits."""
+    warm_start: bool = False
 
 
 class StopReason(Enum):
@@ -136,14 +135,10 @@ class StoppingRule:
         with self.recorder.uncounted(timed=True):
             if not has_no_minimum(self.problem, self.run.model(), self.run.allowance):
                 return False
-        cause = (
-            "Some rows whose y is 0 are separable from the rest"
-            if self.problem.loss.log_link
-            else "The classes are separable, wholly or in part"
-        )
+        cause = "rows whose y is 0 are" if self.problem.loss.log_link else "the classes are"
         warn(
-            f"{cause}. Without a penalty there is then no optimum, and the size of the coefficients is "
-            "arbitrary. Use penalty='l2' with alpha > 0."
+            f"The objective has no optimum: it falls for ever as some coefficients grow, as when {cause} "
+            "separable, wholly or in part. Their size is arbitrary. Use penalty='l2' with alpha > 0."
         )
         return True
 

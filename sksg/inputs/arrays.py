@@ -10,7 +10,7 @@ from sksg.backends.choice import on_gpu, on_host
 from sksg.backends.cpu.rows.scans import all_finite, inspect_indices
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
-from sksg.inputs.dates import without_dates
+from sksg.inputs.dates import refuse_dates
 
 MAX_ROWS = 2**31 - 1
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -31,7 +31,7 @@ def plain_matrix(X: Any, names: list[str] | None, width: int) -> Any:
         columns: Any = getattr(X, "columns", [])
         if (columns if type(columns) is list else columns.tolist()) != names:
             return None
-        X = _polars_values(X) if type(columns) is list else X.to_numpy()
+        X = _table_values(X)
     elif kind in _CSR:
         values, columns, starts = X.data, X.indices, X.indptr
         fits = (
@@ -53,14 +53,10 @@ def plain_matrix(X: Any, names: list[str] | None, width: int) -> Any:
 
 def plain_numbers(values: Any, n_rows: int, n_columns: int) -> Array | None:
     """Return a fresh float64 array of this shape if `values` plainly is one, with no axis of length 1."""
-    if type(values) is not np.ndarray:
-        values = (
-            _try_array(values)
-            if type(values) is list
-            else values.to_numpy()
-            if hasattr(values, "to_numpy")
-            else None
-        )
+    if type(values) is list:
+        values = _try_array(values)
+    elif type(values) is not np.ndarray:
+        values = _table_values(values) if hasattr(type(values), "to_numpy") else None
     if values is None or values.dtype.kind not in "fiub":
         return None
     if values.shape != ((n_rows,) if n_columns == 1 else (n_rows, n_columns)):
@@ -68,8 +64,10 @@ def plain_numbers(values: Any, n_rows: int, n_columns: int) -> Array | None:
     return values.astype(np.float64, "C").reshape(n_rows, n_columns)
 
 
-def _polars_values(table: Any) -> Array | None:
-    """Polars turns dates into numbers in `to_numpy`. Its `row` keeps them, and is the quicker for one."""
+def _table_values(table: Any) -> Array | None:
+    """Polars turns dates beside numbers into numbers in `to_numpy`. Its `row` keeps them, and is quicker."""
+    if not hasattr(type(table), "row"):
+        return table.to_numpy()
     if len(table) == 1:
         return _try_array([table.row(0)])
     return None if any(dtype.is_temporal() for dtype in table.dtypes) else table.to_numpy()
@@ -133,7 +131,7 @@ def as_matrix(X: Any, name: str, min_rows: int = 1, any_order: bool = False) -> 
         raise ValueError(f"Input {name} has masked values. Fill them in or drop their rows.")
     ready = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2 and X.dtype in _FLOATS
     if not (ready and X.shape[0] >= min_rows and X.shape[1]):
-        X = without_dates(X, name)
+        refuse_dates(X, name)
         # Arithmetic is in float64 either way, so narrow types need only the smaller copy.
         narrow = isinstance(getattr(X, "dtype", None), np.dtype) and np.can_cast(X.dtype, np.float32)
         X = check_array(
@@ -210,8 +208,9 @@ def as_floats(values: Any, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):
+        refuse_dates(values, name)
         values = check_array(
-            without_dates(values, name),
+            values,
             dtype=np.float64,
             ensure_2d=False,
             ensure_all_finite=False,

@@ -54,9 +54,9 @@ class BlockDataset:
         blocks = self.blocks.then(step)
         return _counted(blocks, blocks.each(_size), self.X)
 
-    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["BlockDataset", "BlockDataset"]:
-        """A block may hold one row of a class, so this does not stratify."""
-        kept, held_out = (self.changed(partial(_part, fraction, seed, stratify, side)) for side in (0, 1))
+    def split(self, fraction: float, seed: int, labelled: bool) -> tuple["BlockDataset", "BlockDataset"]:
+        """Blocks are too small to stratify, but each keeps the only row of a class."""
+        kept, held_out = (self.changed(partial(_part, fraction, seed, labelled, side)) for side in (0, 1))
         if not (kept.counts and held_out.counts):
             raise ValueError(f"The blocks are too small to set aside validation_fraction={fraction} of each.")
         return kept, held_out

@@ -5,38 +5,32 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
 _TEMPORAL = (date, time, timedelta, np.datetime64, np.timedelta64)
-
-
-def without_dates(values: Any, name: str) -> Any:
-    """Return `values`, a list as an array, unless converting them to floats would misread them."""
-    if isinstance(values, list | tuple):
-        values = np.asarray(values)
-        values = values.astype(object) if values.dtype.kind in "US" else values
-    if isinstance(values, np.ndarray):
-        kinds = set(map(type, values.flat)) if values.dtype == object else {values.dtype.type}
-        if values.dtype.kind in "mM" and np.isnat(values).any():
-            raise ValueError(f"Input {name} has missing values (NaT) in dates or durations. {_ADVICE}")
-        if any(issubclass(kind, _TEMPORAL) for kind in kinds):
-            raise ValueError(f"Input {name} holds dates or durations. {_ADVICE}")
-        return values
-    for column in _temporal_columns(values, name):
-        raise ValueError(f"Column {column!r} of {name} holds dates or durations. {_ADVICE}")
-    return values
-
-
-def _temporal_columns(values: Any, name: str) -> list[Any]:
-    if nw.dependencies.is_pandas_dataframe(values):  # Its schema would take as long as a small fit.
-        return [column for column, dtype in values.dtypes.items() if dtype.kind in "mM"]
-    table = nw.from_native(values, allow_series=True, pass_through=True)
-    if isinstance(table, nw.LazyFrame):
-        raise ValueError(f"{name} is a lazy table, {type(values).__name__}. Call collect() on it first.")
-    if isinstance(table, nw.Series):
-        return [table.name] if table.dtype.is_temporal() else []
-    if isinstance(table, nw.DataFrame):
-        return [column for column, dtype in table.schema.items() if dtype.is_temporal()]
-    return []
-
-
 _ADVICE = "Turn them into numbers, in a unit of your choice."
+
+
+def refuse_dates(values: Any, name: str) -> None:
+    pyarrow = nw.dependencies.get_pyarrow()
+    values = pyarrow.table(values) if pyarrow and isinstance(values, pyarrow.RecordBatch) else values
+    if nw.dependencies.is_pandas_dataframe(values):  # Its schema would take as long as a small fit.
+        suspects = (k for k, dtype in enumerate(values.dtypes) if dtype.kind in "mMO")
+        columns = [values.columns[k] for k in suspects if _holds_dates(np.asarray(values.iloc[:, k]))]
+    elif isinstance(table := nw.from_native(values, pass_through=True), nw.LazyFrame):
+        raise ValueError(f"{name} is a lazy table, {type(values).__name__}. Call collect() on it first.")
+    elif isinstance(table, nw.DataFrame):
+        columns = [column for column, dtype in table.schema.items() if dtype.is_temporal()]
+    elif sparse.issparse(values) or not _holds_dates(array := np.asarray(values)):
+        return
+    elif array.dtype != object and np.isnat(array).any():
+        raise ValueError(f"Input {name} has missing values (NaT) in dates or durations. {_ADVICE}")
+    else:
+        raise ValueError(f"Input {name} holds dates or durations. {_ADVICE}")
+    if columns:
+        raise ValueError(f"Column {columns[0]!r} of {name} holds dates or durations. {_ADVICE}")
+
+
+def _holds_dates(array: np.ndarray) -> bool:
+    kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+    return any(issubclass(kind, _TEMPORAL) or kind.__name__ == "Period" for kind in kinds)

@@ -1,7 +1,7 @@
 """Class labels and class weights."""
 
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -56,14 +56,16 @@ def distinct(labels: Array, name: str) -> Array:
             raise TypeError("A missing label that happens to sort.")
     except TypeError as error:
         raise ValueError(f"Input {name} has missing labels (NaN, None) or labels of mixed types.") from error
-    if classes.dtype.kind in "fcO" and any(
-        isinstance(c, float | complex | np.inexact) and c != int(c.real) for c in classes
-    ):
+    if classes.dtype.kind in "fcO" and any(_is_fractional(c) for c in classes):
         raise ValueError(
             f"Unknown label type: continuous. A classifier needs discrete classes in {name}. For amounts, "
             "use SGRegressor."
         )
     return classes
+
+
+def _is_fractional(label: Any) -> bool:
+    return isinstance(label, Number) and label != int(label.real)  # type: ignore[attr-defined]
 
 
 def refuse_identifiers(n_classes: int, n_rows: int) -> None:
@@ -83,7 +85,8 @@ def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {len(predicted)} rows and y has {len(y)}."
         )
-    if isinstance(distinct(y, "y")[0], str) != isinstance(predicted[0], str):
+    label = distinct(y, "y")[0]
+    if any(isinstance(label, text) != isinstance(predicted[0], text) for text in (str, bytes)):
         raise ValueError(f"y has labels such as {y[0]!r}, but the classes are such as {predicted[0]!r}.")
     weights = as_weights(sample_weight, len(y), "sample_weight")
     if weights is not None and not weights.any():

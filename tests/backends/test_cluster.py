@@ -146,6 +146,12 @@ def test_the_same_on_a_cluster(client):
     assert SGRegressor(penalty=None).fit(T[["a"]].values, T.y.compute()).coef_ == pytest.approx([2])
 
 
+def test_a_shuffle_that_moves_none_of_the_rows():
+    T = dd.from_pandas(doubled(), 4)
+    model = SGRegressor(penalty=None).fit(T[["a"]].assign(z=T.k / T.k.nunique()), T.y)
+    assert_allclose(model.coef_, [2, 0], atol=1e-6)
+
+
 def test_an_index_that_dask_has_sorted():
     table = doubled().sample(frac=1, random_state=0)
     lazy, model = dd.from_pandas(table, 4), SGRegressor().fit(table[["a"]], table.y)

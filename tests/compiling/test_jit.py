@@ -106,7 +106,11 @@ def test_platforms_share_no_file(one_kernel, tmp_path):
     assert len(list(tmp_path.rglob("*.nbi"))) == 4
 
 
-def test_two_modules_hold_what_is_private_to_numba():
+def test_three_modules_hold_what_is_private_to_numba():
     private = re.compile(r"numba\.core|llvmlite|\b_nrt\b")
     sources = Path(sksg.__file__).parent.rglob("*.py")
-    assert {path.name for path in sources if private.search(path.read_text())} == {"jit.py", "intrinsics.py"}
+    assert {path.name for path in sources if private.search(path.read_text())} == {
+        "jit.py",
+        "inlining.py",
+        "intrinsics.py",
+    }

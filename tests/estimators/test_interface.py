@@ -163,3 +163,18 @@ def test_early_stopping_trains_on_the_only_row_of_a_class(seed):
     X[0, -1], y[0] = 30, 2
     model = SGClassifier(early_stopping=True, validation_fraction=0.7, random_state=seed).fit(X, y)
     assert model.predict(X[:1]) == 2
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_network_keeps_its_number_of_outputs(task):
+    X, y = make(task)
+    model = estimator(task, hidden_layer_sizes=(3,), max_iter=1, tol=None).fit(X, y)
+    model.coefs_[-1], model.intercepts_[-1] = np.ones((3, 2)), np.ones(2)
+    with pytest.raises(ValueError, match="2 outputs"):
+        model.predict(X)
+
+
+def test_an_assigned_softmax_over_two_classes_predicts():
+    model = SGClassifier()
+    model.coef_, model.intercept_, model.classes_ = np.eye(2), np.zeros(2), np.array(["a", "b"])
+    assert model.predict([[1, 0], [0, 1]]).tolist() == ["a", "b"]

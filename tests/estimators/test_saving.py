@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sksg import SGClassifier, schedules, solvers
+from sksg import SGClassifier, SGRegressor, schedules, solvers
 from sksg.estimators.saving import FORMAT_VERSION
 from tests.reference import parameters
 from tests.samples import NAMES, estimator, make, outputs, short_budget
@@ -99,3 +99,13 @@ def test_every_pickle_protocol(protocol):
     model = estimator().fit(X, y)
     twin = pickle.loads(pickle.dumps(model, protocol))
     assert_array_equal(*(outputs(each.partial_fit(X, y), X) for each in (model, twin)))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_model_that_was_pruned_by_hand_opens(method):
+    X, y = make("regression")
+    model = getattr(SGRegressor(), method)(X, y)
+    model.coef_, model.n_features_in_ = model.coef_[:2], 2
+    assert_allclose(
+        pickle.loads(pickle.dumps(model)).predict(X[:, :2]), X[:, :2] @ model.coef_ + model.intercept_
+    )

@@ -1,6 +1,8 @@
 """One estimator in several threads, and the thread limits that calls leave behind."""
 
 import copy
+import multiprocessing
+import os
 import pickle
 import sys
 import threading
@@ -137,6 +139,20 @@ def test_a_fit_holds_up_changes_but_no_reader(change):
         fit.result(), changed.result()
     assert_allclose(during, [before] * 3, atol=1e-12)
     assert model.alpha == 0.5 and model.score(X, -y) > 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_waits_for_no_thread_of_its_parent():
+    X, y = make("regression")
+    model = SGRegressor().partial_fit(X, y).partial_fit(X, y)
+    model.predict(X[:1])
+    with ThreadPoolExecutor(1) as writer:
+        writer.submit(model._locks.table.acquire).result()
+        child = multiprocessing.get_context("fork").Process(target=model.predict, args=(X[:1],), daemon=True)
+        child.start()
+        child.join(60)
+    assert child.exitcode == 0
 
 
 def blas_limits():

@@ -1,6 +1,7 @@
 import datetime
 import pickle
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -152,6 +153,7 @@ def spoiled(values, value):
         ({"y": spoiled(y, None)}, "missing labels"),
         ({"y": pd.Series(spoiled(y, None), dtype="Int64")}, "NaN|missing labels"),
         ({"y": y + 0.5}, "continuous"),
+        ({"y": [Decimal(int(label)) / 2 for label in y]}, "continuous"),
         ({"y": 0 * y}, "1 class"),
         ({"sample_weight": np.ones(59)}, "one entry per row"),
         ({"sample_weight": spoiled(y, np.inf)}, "sample_weight contains infinity"),
@@ -227,6 +229,9 @@ DATED = {
     "polars duration": lambda: pl.DataFrame({"when": DAYS - DAYS[0], "x": X[:, 0]}),
     "polars time": lambda: pl.DataFrame({"when": [datetime.time(9)] * 60, "x": X[:, 0]}),
     "arrow": lambda: pa.table({"when": DAYS, "x": X[:, 0]}),
+    "arrow batch": lambda: pa.record_batch({"when": DAYS, "x": X[:, 0]}),
+    "categories": lambda: pd.DataFrame({"when": pd.Categorical(DAYS), "x": X[:, 0]}),
+    "periods": lambda: pd.DataFrame({"when": pd.DatetimeIndex(DAYS).to_period("D"), "x": X[:, 0]}),
     "array": lambda: np.column_stack([DAYS, DAYS]),
     "list": lambda: [[day, 1.0] for day in DAYS.astype("M8[ns]")],
 }
@@ -242,7 +247,9 @@ def test_dates_are_refused_in_every_form(form):
             call(dated, y)
 
 
-@pytest.mark.parametrize("form", [np.array, list, pd.Series, pl.Series])
+@pytest.mark.parametrize(
+    "form", [np.array, list, pd.Series, pd.Index, pd.array, pd.Categorical, pl.Series, pa.array]
+)
 def test_a_missing_date_is_no_number(form):
     durations = DAYS - DAYS[0]
     durations[3] = np.timedelta64("NaT")
@@ -250,6 +257,8 @@ def test_a_missing_date_is_no_number(form):
         SGRegressor().fit(durations[:, None], y)
     with pytest.raises(ValueError, match="dates or durations"):
         SGRegressor().fit(X, form(durations))
+    with pytest.raises(ValueError, match="dates or durations"):
+        SGRegressor().fit(X, y).score(X, form(durations))
     with pytest.raises(ValueError, match="missing labels"):
         SGClassifier().fit(X, form(durations))
 
@@ -295,3 +304,8 @@ def test_score_is_scikit_learns_accuracy():
     for bad, message in ((y[1:], "inconsistent"), (y.astype(str), "labels such as"), (y + 0.5, "continuous")):
         with pytest.raises(ValueError, match=message):
             model.score(X, bad)
+
+
+def test_dates_among_a_streams_targets():
+    with pytest.raises(ValueError, match="dates or durations"):
+        SGRegressor().partial_fit(X, X[:, :2]).partial_fit(X, DATED["polars"]())

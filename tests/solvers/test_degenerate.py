@@ -125,3 +125,11 @@ def test_classes_that_barely_overlap_do_not_warn(seed):
     X[0] *= 1e4
     y = X[:, 0] + 0.02 * np.random.default_rng(seed).logistic(size=1000) > 0
     assert SGClassifier(penalty=None).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("penalty", [None, "l2"])
+def test_a_column_that_is_constant_in_a_chunk_keeps_its_weight(penalty):
+    X, y = make("regression", n=400)
+    model = SGRegressor(solver="newton", penalty=penalty).partial_fit(X, y)
+    before, X[:, 0] = model.coef_[0], 0.5
+    assert model.partial_fit(X, y).coef_[0] == pytest.approx(before)

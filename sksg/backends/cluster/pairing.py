@@ -6,44 +6,54 @@ order each time, and `from_pandas` sorts by the index. Where that could pair row
 
 import re
 import zlib
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.optimization import cull
 from dask.task_spec import Task
 from scipy import sparse
 
 from sksg.core.dataset import Dataset
 
 # The tasks of a DataFrame that move rows between partitions. Those of an array keep a fixed order.
+# If Dask renames one, the tests fail, and `check_unchanged` still notices an order that varies.
 _SHUFFLE = re.compile("(disk|p2p|task|simple)shuffle|hashjoin|broadcastjoin")
 _SAMPLED_ROWS = 64
-_ADVICE = "Persist the table first, as in `table = table.persist()`, and take X, y and the weights from that."
+_ADVICE = "Persist the table first, as in `table = table.persist()`, and only then take X, y and the weights from it."
 
 
 def share_a_shuffle(parts_by_name: dict[str, list[Any]]) -> bool:
-    """Return whether the inputs come from one shuffle. Raise if some comes from a shuffle that another lacks.
+    """Return whether the inputs come from one shuffle. Raise if one's rows come from a shuffle that another lacks.
 
     An input in memory has no parts.
     """
-    (first, expected), *others = ((name, _shuffles(parts)) for name, parts in parts_by_name.items())
-    for name, found in others:
-        if found != expected:
+    shuffles = {name: _shuffles(parts) for name, parts in parts_by_name.items()}
+    for (name, (of_rows, _)), (other, (_, known)) in permutations(shuffles.items(), 2):
+        if of_rows - known:
             raise ValueError(
-                f"The rows of {first} and {name} cannot be paired: they do not come from the same shuffle, "
+                f"The rows of {name} and {other} cannot be paired: they do not come from the same shuffle, "
                 f"merge or sort, whose row order varies. {_ADVICE}"
             )
-    return bool(expected)
+    return any(of_rows for of_rows, _ in shuffles.values())
 
 
-def _shuffles(parts: list[Any]) -> set[str]:
-    graph = dict(parts[0].__dask_graph__()) if parts else {}
-    # A persisted block keeps the name of the task that made it.
-    names = {
-        key[0] if isinstance(key, tuple) else key
-        for key, task in graph.items()
-        if isinstance(task, Task | tuple)
-    }
-    return {name for name in names if _SHUFFLE.search(str(name))}
+def _shuffles(parts: list[Any]) -> tuple[set[str], set[str]]:
+    """Return the shuffles that an input's rows go through, and all that it depends on.
+
+    A task that both the first and the last block need, as for a count of distinct values, carries no rows.
+    """
+    if not parts:
+        return set(), set()
+    graph = {**parts[0].__dask_graph__(), **parts[-1].__dask_graph__()}
+    first, last = (set(cull(graph, [part.key])[0]) for part in (parts[0], parts[-1]))
+
+    def names(keys: set[Any]) -> set[str]:
+        # A persisted block keeps the name of the task that made it.
+        tasks = (key for key in keys if isinstance(graph[key], Task | tuple))
+        return set(filter(_SHUFFLE.search, {str(key[0] if isinstance(key, tuple) else key) for key in tasks}))
+
+    return names(first ^ last or first), names(first | last)
 
 
 class Extent(NamedTuple):
@@ -83,10 +93,12 @@ def check_extents(extents_by_name: dict[str, list[Extent]]) -> None:
         if found.labels == expected.labels and found.order != expected.order:
             raise ValueError(
                 f"The rows of {first} and {name} cannot be paired: they have the same index in another "
-                f"order. Dask sorts by the index in from_pandas, and reorders rows in a shuffle. {_ADVICE}"
+                f"order. Dask sorts by the index in from_pandas, and reorders rows in a shuffle. {_ADVICE} If they are "
+                f"in the right order already, drop the index of {name} with to_numpy() or .values."
             )
 
 
+@np.errstate(over="ignore")
 def checksum(X: Any, y: Any, weights: Any) -> int:
     """Sum up a few rows of a block, to single precision, since Dask's own sums may round differently."""
     rows, total = slice(None, None, max(1, X.shape[0] // _SAMPLED_ROWS)), 0

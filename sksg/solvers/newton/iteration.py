@@ -47,10 +47,10 @@ class NewtonIteration:
             math.inf,
         )
 
-    def iterates(self, x: Array, judge: bool = True) -> Iterator[Iterate]:
+    def iterates(self, x: Array, judge: bool = True, chunk: bool = False) -> Iterator[Iterate]:
         """Yield after each step on all rows, until no step helps. Without `judge`, gaps are infinite."""
         curvature, problem = self._curvature, self._problem
-        x = curvature.unshifted(curvature.shifted(x)) if len(curvature.constant) else x.copy()
+        x = x.copy() if chunk else curvature.with_constants_in_intercepts(x)
         x = curvature.centre(x, weights_too=not problem.l1)
         one_step = problem.loss.quadratic and self._choose_detail() is Detail.MATRIX and curvature.is_exact()
         here = curvature.at(x) if x.any() or one_step else self._start_from_samples(x)

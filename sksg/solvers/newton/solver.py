@@ -36,7 +36,7 @@ class Newton(StepFree):
 def newton_epochs(problem: Problem, run: Run) -> Iterator[Epoch]:
     n, judge = problem.n_rows, run.tol is not None
     iteration = NewtonIteration(problem, run.allowance, {} if run.streaming else run.state)
-    for iterate in iteration.iterates(run.x, judge):
+    for iterate in iteration.iterates(run.x, judge, run.streaming):
         share = n / (n + run.rows_in_stream)
         run.move(iterate.x if share == 1 else run.x + share * (iterate.x - run.x), n)
         yield Epoch(iterate.value, iterate.step, n, iterate.gap if judge else None)

@@ -14,6 +14,8 @@ cores = cache(cpu_count)
 _loaded = cache(ThreadpoolController)
 
 _LOCK = Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 _suspended_limits: list[int] = []
 """For each `serial_blas` under way, the threads that the user allows."""
 
