@@ -7,6 +7,7 @@ import numpy as np
 
 from sksg import schedules
 from sksg.core.checks import check_choice, check_flag, check_number
+from sksg.core.penalty import Penalty
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES, Loss
 from sksg.inputs.arrays import MAX_ROWS
@@ -57,8 +58,7 @@ class Method(NamedTuple):
     loss: Loss
     loss_parameter: float | None
     """In the target's units. None for `AUTOMATIC_WIDTH`."""
-    l1: float
-    l2: float
+    penalty: Penalty
     solver: Solver
     schedule: Schedule | None
     """None for the solver's default."""
@@ -69,11 +69,7 @@ class Method(NamedTuple):
 
 def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: str) -> Method:
     """Check in combination what `check_each` has checked. `elsewhere` names any backend but the CPU's own."""
-    if p.penalty == "elasticnet" and p.l1_ratio is None:
-        raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
-    ratio = {None: 0.0, "l2": 0.0, "l1": 1.0, "elasticnet": p.l1_ratio}[p.penalty] or 0.0
-    alpha = float(p.alpha) if p.penalty else 0.0
-    l1, l2 = alpha * float(ratio), alpha * (1 - float(ratio))
+    penalty = Penalty.named(p.penalty, p.alpha, p.l1_ratio)
     loss = LOSSES[p.loss].for_outputs(n_outputs)
     parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
     parameter, (schedule, eta0) = None if isinstance(parameter, str) else float(parameter), _step_rule(p)
@@ -88,8 +84,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
         job = auto.Job(
             network=bool(hidden),
             loss=loss,
-            l1=l1,
-            l2=l2,
+            penalty=penalty,
             wants_sgd=wants_sgd,
             streaming=streaming,
             early_stopping=p.early_stopping and not streaming,
@@ -102,7 +97,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
-    method = Method(loss, parameter, l1, l2, solver, schedule, eta0, batch_size, hidden)
+    method = Method(loss, parameter, penalty, solver, schedule, eta0, batch_size, hidden)
     _check_combination(method, elsewhere)
     if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
         raise ValueError(
@@ -202,13 +197,13 @@ def _check_combination(method: Method, elsewhere: str) -> None:
     if method.batch_size:
         refuse("batch_size", lambda s: s.takes_batches)
     refuse(f"loss={method.loss.name!r}", lambda s: s.takes_loss(method.loss))
-    if method.l1:
+    if method.penalty.l1:
         refuse("an L1 penalty", lambda s: s.takes_l1)
     if isinstance(schedule, LineSearch) and not method.loss.has_optimum:
         raise ValueError(
             f"No line search can lower loss={method.loss.name!r} from its start. Use learning_rate='auto'."
         )
-    if isinstance(schedule, schedules.Exact) and method.l1:
+    if isinstance(schedule, schedules.Exact) and method.penalty.l1:
         raise ValueError("learning_rate='exact' cannot handle an L1 penalty. Use learning_rate='armijo'.")
 
 

@@ -21,7 +21,9 @@ def repacked(
     foreign = not all(registry.is_built_in(type(part)) for part in parts)
     if foreign or method.hidden or isinstance(method.solver, ScaleFree):
         return training, dataset, held_out
-    matrix = compressed(X) if method.solver.same_on_csr(method.l1) and not training.streaming else None
+    matrix = (
+        compressed(X) if method.solver.same_on_csr(method.penalty.l1) and not training.streaming else None
+    )
     if matrix is None:
         if not (found := narrowed(X, training.n_outputs, training.earlier, start)):
             return training, dataset, held_out

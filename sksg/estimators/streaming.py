@@ -27,8 +27,7 @@ def settings_of(p: Any, method: Method) -> Settings:
     settings = Settings(
         loss=method.loss,
         parameter=-AUTOMATIC_WIDTH if method.loss_parameter is None else method.loss_parameter,
-        l1=method.l1,
-        l2=method.l2,
+        penalty=method.penalty,
         fit_intercept=p.fit_intercept,
         standardize=p.standardize,
         rate=solver.rate,

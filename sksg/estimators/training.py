@@ -12,9 +12,10 @@ from sksg.backends.base.problem import Objective
 from sksg.backends.choice import NUMPY, Backend
 from sksg.backends.cpu.rows.blas import blas_threads, serial_blas
 from sksg.core.dataset import Dataset
-from sksg.core.problem import Array, Average, Problem
+from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
 from sksg.core.scaling import Moments, Scaler, Units
+from sksg.core.sweep import Average
 from sksg.estimators.forms import Form, Model
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress, converted
@@ -145,8 +146,7 @@ class Training:
             self.n_outputs,
             loss,
             parameters,
-            method.l1,
-            method.l2,
+            method.penalty,
             p.fit_intercept,
             scaler.features,
             self.n_jobs,
@@ -160,8 +160,8 @@ class Training:
         schedule = method.schedule or method.solver.default_schedule(
             problem, method.eta0 is not None, self.streaming
         )
-        solver_key = [*_settings(method.solver), p.loss, method.l1, bool(p.standardize)]
-        schedule_key = [*solver_key, *_settings(schedule), method.l2, method.eta0, self.streaming]
+        solver_key = [*_settings(method.solver), p.loss, method.penalty.l1, bool(p.standardize)]
+        schedule_key = [*solver_key, *_settings(schedule), method.penalty.l2, method.eta0, self.streaming]
 
         def carried(x: Array) -> Array:
             return problem.from_portable(self.form.carried_over(x, earlier, scaler, self.streaming))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksg.core.problem import Array, Average, Problem
+from sksg.core.problem import Array, Problem
+from sksg.core.sweep import Average
 from sksg.fitting.history import History, Recorder
 from sksg.fitting.stopping import Control, StoppingRule, StopReason, warn
 from sksg.schedules import Feedback

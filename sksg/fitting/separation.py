@@ -5,11 +5,12 @@ the others (complete and quasi-complete separation; Albert and Anderson, 1984).
 """
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 from scipy import linalg
 
-from sksg.core.problem import Array, Problem
+from sksg.core.problem import Array, Problem, SecondOrder
 from sksg.solvers.newton.iteration import MAX_MATRIX
 
 _FAR = 10  # Times the way that the fit has gone in a direction.
@@ -21,7 +22,7 @@ _JITTER = 1e-9  # Makes the Hessian of collinear columns definite.
 
 def has_no_minimum(problem: Problem, x: Array, allowance: Callable[[float], float]) -> bool:
     """Return whether a part of `x` lowers the objective, and far more of it raises it by no `allowance`."""
-    if problem.l1 or problem.l2 or not problem.loss.has_asymptote:
+    if problem.penalty or not problem.loss.has_asymptote:
         return False
     allowed = allowance(value := problem.value(x))
     return any(
@@ -36,7 +37,7 @@ def _candidates(problem: Problem, x: Array) -> Iterator[Array]:
     yield x
     if problem.n_parameters**2 > MAX_MATRIX:
         return
-    curvature, hessians = problem.curvature(), []
+    curvature, hessians = cast(SecondOrder, problem).curvature(), []
     for point in (x, problem.zeros()):
         curvature.measure(curvature.at(point), 0.0)
         hessians.append(curvature.without_constants(curvature.matrix()))

@@ -8,7 +8,8 @@ import numpy as np
 
 from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag, check_number
-from sksg.core.problem import Array, Length
+from sksg.core.problem import Array
+from sksg.core.sweep import Length
 from sksg.schedules.base import Feedback
 from sksg.schedules.reactive import Annealed
 from sksg.schedules.searches import LineSearch

@@ -1,6 +1,8 @@
 """The solvers, their registry, and what is needed to write one."""
 
-from sksg.core.problem import Length, Problem, Update
+from sksg.core.penalty import Penalty
+from sksg.core.problem import Problem
+from sksg.core.sweep import Length, Update
 from sksg.solvers.adagrad import AdaGrad
 from sksg.solvers.adam import Adam
 from sksg.solvers.aprox import AProx
@@ -39,6 +41,7 @@ __all__ = [
     "Iteration",
     "Length",
     "Newton",
+    "Penalty",
     "Problem",
     "Run",
     "ScaleFree",

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_number
-from sksg.core.problem import Problem, Update
+from sksg.core.problem import Problem
+from sksg.core.sweep import Update
 from sksg.formulas.elementary import like
 from sksg.formulas.penalties import soft_threshold
 from sksg.solvers.base import Epoch, Run

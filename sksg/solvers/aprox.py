@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_number
-from sksg.core.problem import Length, Problem
+from sksg.core.problem import Problem
+from sksg.core.sweep import Length
 from sksg.formulas.losses import Loss
 from sksg.schedules import InvScaling, Schedule
 from sksg.solvers.base import Epoch, Run, inverse

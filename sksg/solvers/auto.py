@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sksg.core.penalty import Penalty
 from sksg.core.problem import can_keep_scores
 from sksg.formulas.losses import Loss
 from sksg.solvers.adagrad import AdaGrad
@@ -18,8 +19,7 @@ from sksg.solvers.svrg import SVRG
 class Job(NamedTuple):
     network: bool
     loss: Loss
-    l1: float
-    l2: float
+    penalty: Penalty
     wants_sgd: bool
     """Whether a step, a schedule, a batch size or averaging is set."""
     streaming: bool
@@ -43,7 +43,7 @@ def choose(job: Job) -> Solver:
     table_fits = can_keep_scores(job.shape[0], job.shape[2])  # SAGA and SDCA keep each row's slopes.
     if job.early_stopping:
         return SGD() if not job.loss.smooth else SAGA() if table_fits else SVRG()
-    dual = job.row_by_row and job.one_go and table_fits and (job.l1 or job.l2) and SDCA.takes_loss(job.loss)
+    dual = job.row_by_row and job.one_go and table_fits and job.penalty and SDCA.takes_loss(job.loss)
     return (_dual(job) if dual else None) or Newton()
 
 
@@ -52,8 +52,8 @@ def _dual(job: Job) -> SDCA | None:
     n_rows, n_features, n_outputs = job.shape
     if not job.loss.smooth and n_features > min(2000, max(200, n_rows / 10)):
         return SDCA()
-    if job.l1:
-        broad = n_outputs > 1 or (job.sparse and job.l2)  # Otherwise few weights are in play.
+    if job.penalty.l1:
+        broad = n_outputs > 1 or (job.sparse and job.penalty.l2)  # Otherwise few weights are in play.
         return SDCA() if broad and n_features * n_outputs > min(2000, max(500, 2 * n_rows)) else None
     if job.sparse and not job.loss.smooth:
         return SDCA(patience=10)  # A narrow problem's Hessian is cheap, so Newton is never far behind.

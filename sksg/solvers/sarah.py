@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sksg.core.checks import check_choice, check_flag, check_number
-from sksg.core.problem import Problem, Recursive
+from sksg.core.problem import Problem
+from sksg.core.sweep import Recursive
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, proximal

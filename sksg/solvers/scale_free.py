@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from sksg.core.checks import check_number
-from sksg.core.problem import Problem
+from sksg.core.problem import Problem, RowByRow
 from sksg.solvers.base import Epoch, Run, StepFree
 from sksg.solvers.registry import register
 
@@ -47,7 +48,7 @@ class ScaleFree(StepFree):
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         n, x = problem.n_rows, run.x.copy()
         sweep, rows = (
-            problem.online_sweeper(x, self.rate, self.memory or np.inf, run.state),
+            cast(RowByRow, problem).online_sweeper(x, self.rate, self.memory or np.inf, run.state),
             np.arange(n, dtype=np.uint32),
         )
         while True:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from sksg.core.checks import check_number
-from sksg.core.problem import Problem
+from sksg.core.problem import Problem, RowByRow
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Epoch, Run, StepFree
 from sksg.solvers.newton.iteration import MAX_MATRIX
@@ -50,7 +51,7 @@ class SDCA(StepFree):
         return True
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
-        if (problem.l1 or problem.l2) and not (run.x.any() or run.streaming):
+        if problem.penalty and not (run.x.any() or run.streaming):
             yield from self._ascent(problem, run)
             if not problem.value(run.x) < problem.baseline():
                 run.x[:] = 0
@@ -58,7 +59,7 @@ class SDCA(StepFree):
 
     def _ascent(self, problem: Problem, run: Run) -> Generator[Epoch, None, None]:
         n, x = problem.n_rows, problem.zeros()
-        sweep, rows = problem.dual_sweeper(x), np.arange(n, dtype=np.uint32)
+        sweep, rows = cast(RowByRow, problem).dual_sweeper(x), np.arange(n, dtype=np.uint32)
         trend, optimism = _Trend(), 1.0
         while True:
             for _ in range(1 if problem.l2 else _SWEEPS_WITHOUT_L2):

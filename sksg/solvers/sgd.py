@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag, check_number
-from sksg.core.problem import Problem, Update
+from sksg.core.problem import Problem
+from sksg.core.sweep import Update
 from sksg.formulas.penalties import cumulative_threshold
 from sksg.schedules import StochasticArmijo
 from sksg.solvers.base import Epoch, Run, inverse

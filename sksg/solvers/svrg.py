@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sksg.core.checks import check_choice, check_number
-from sksg.core.problem import Anchored, Problem
+from sksg.core.problem import Problem
+from sksg.core.sweep import Anchored
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sweeping import SweepSolver, proximal

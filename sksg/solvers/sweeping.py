@@ -8,8 +8,9 @@ import numpy as np
 
 from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag
-from sksg.core.problem import Array, Estimate, Length, Memory, Problem, Sweep, Update
+from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
+from sksg.core.sweep import Estimate, Length, Memory, Sweep, Update
 from sksg.formulas.penalties import soft_threshold
 from sksg.solvers.base import Epoch, Run, Solver
 

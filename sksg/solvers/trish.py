@@ -8,7 +8,8 @@ import numpy as np
 
 from sksg.compiling.inlining import inlined
 from sksg.core.checks import check_flag, check_number
-from sksg.core.problem import Length, Memory, Problem, Sweep
+from sksg.core.problem import Problem
+from sksg.core.sweep import Length, Memory, Sweep
 from sksg.solvers.base import Epoch, Run, inverse
 from sksg.solvers.registry import register
 from sksg.solvers.sgd import gradient_update

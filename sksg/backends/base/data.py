@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from sksg.core.problem import Array, Update
+from sksg.core.penalty import Penalty
+from sksg.core.problem import Array
 from sksg.core.scaling import Moments, Units
+from sksg.core.sweep import Update
 
 
 class Shape(NamedTuple):
@@ -123,9 +125,7 @@ class LayerKernels(Protocol):
         x: Array,
         a: Array | None,
         b: Array | None,
-        n_penalised: int,
-        l1: float,
-        l2: float,
+        penalty: Penalty,
     ) -> Callable[[Array, float, int, float], None]:
         """Return the update of all parameters, a function of loss gradient, step size, `t` and `travel`."""
 

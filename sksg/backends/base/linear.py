@@ -10,8 +10,9 @@ from sksg.backends.base.problem import MatrixProblem, Objective
 from sksg.backends.base.summed import ChunkedCurvature
 from sksg.core.curvature import Curvature
 from sksg.core.dataset import Dataset
-from sksg.core.problem import Array, Table, can_keep_scores
+from sksg.core.problem import Array, can_keep_scores
 from sksg.core.scaling import ROUNDING, Moments
+from sksg.core.sweep import Table
 
 
 def origin_from(moments: Moments, sparse: bool) -> Array:

@@ -9,8 +9,10 @@ import numpy as np
 from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Data, Device, Shape
 from sksg.core.dataset import Dataset
-from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, SweepResult
+from sksg.core.penalty import Penalty
+from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Units
+from sksg.core.sweep import Anchored, Recursive, Sweep, SweepResult
 from sksg.formulas.losses import Loss
 
 
@@ -20,8 +22,7 @@ class Objective(NamedTuple):
     n_outputs: int
     loss: Loss
     loss_parameters: Array
-    l1: float
-    l2: float
+    penalty: Penalty
     fit_intercept: bool
     units: Units | None = None
     """X is read through these, never copied."""
@@ -38,10 +39,8 @@ class MatrixProblem(Problem):
         super().__init__(
             n_rows=dataset.n_rows,
             n_parameters=n_penalised + n_free,
-            n_penalised=n_penalised,
             loss=loss,
-            l1=objective.l1,
-            l2=objective.l2,
+            penalty=Penalty(objective.penalty.l1, objective.penalty.l2, n_penalised),
         )
         self.dataset, self.X, self.units, self.n_jobs = dataset, dataset.X, objective.units, objective.n_jobs
         (self._height, self._width), self._outputs, self._members = self.X.shape, outputs, dataset.members

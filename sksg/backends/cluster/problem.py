@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from sksg.backends.cluster.blocks import Blocks
 from sksg.backends.cluster.curvature import BlockCurvature
 from sksg.backends.cluster.sweeper import BlockSweeper
 from sksg.core.curvature import Curvature
-from sksg.core.problem import Array, Problem, Sweep, SweepResult, Table
+from sksg.core.penalty import Penalty
+from sksg.core.problem import Array, Problem
+from sksg.core.sweep import Sweep, SweepResult, Table
 
 
 class Outline(NamedTuple):
@@ -28,9 +30,7 @@ class Outline(NamedTuple):
 
 
 def _outline(local: MatrixProblem) -> Outline:
-    sizes = {
-        name: getattr(local, name) for name in ("n_parameters", "n_penalised", "loss", "l1", "l2", "dtype")
-    }
+    sizes = {name: getattr(local, name) for name in ("n_parameters", "loss", "penalty", "dtype")}
     return Outline(
         sizes,
         local.is_linear,
@@ -53,6 +53,11 @@ class BlockProblem(Problem):
         self.target_size = (
             float(self.shares @ np.square([outline.target_size for outline in outlines])) ** 0.5
         )
+
+    def with_penalty(self, penalty: Penalty) -> Self:
+        other = super().with_penalty(penalty)
+        other.blocks = self.blocks.then(operator.methodcaller("with_penalty", penalty))
+        return other
 
     def start(self, seed: int) -> Array:
         if self.is_linear:
@@ -117,12 +122,6 @@ class BlockProblem(Problem):
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         return BlockSweeper(self, sweep)
-
-    def to_portable(self, x: Array) -> Array:
-        return x
-
-    def from_portable(self, saved: Array) -> Array:
-        return np.array(saved, self.dtype)
 
     def by_block(self, rows: Array) -> dict[int, Array]:
         """Return rows by their block, as numbered in it. Both keep the order of their first appearance."""

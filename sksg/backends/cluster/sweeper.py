@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sksg.backends.base.problem import MatrixProblem
-from sksg.core.problem import Array, Recursive, Sweep, SweepResult, Table
+from sksg.core.problem import Array
+from sksg.core.sweep import Recursive, Sweep, SweepResult, Table
 
 if TYPE_CHECKING:
     from sksg.backends.cluster.problem import BlockProblem

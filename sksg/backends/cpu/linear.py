@@ -21,7 +21,8 @@ from sksg.backends.cpu.stream.epochs import OnlineSweeper
 from sksg.backends.cpu.sweeps.sweeper import sweeper
 from sksg.core.curvature import Curvature
 from sksg.core.dataset import Dataset
-from sksg.core.problem import Array, Ascent, Sweep, SweepResult
+from sksg.core.problem import Array
+from sksg.core.sweep import Ascent, Sweep, SweepResult
 
 _FAR = 100
 _BYTES_AHEAD = 8192  # Enough to cover the wait for memory.

@@ -14,8 +14,10 @@ from sksg.backends.cuda.lanes import add_up, first_item, item_stride
 from sksg.backends.cuda.losses import loss_and_slopes, or_one, targets_of
 from sksg.backends.cuda.matrix import Dense
 from sksg.backends.cuda.tiles import gather
-from sksg.core.problem import Array, Update
+from sksg.core.penalty import Penalty
+from sksg.core.problem import Array
 from sksg.core.scaling import Units
+from sksg.core.sweep import Update
 from sksg.formulas.activations import activated, pulled_back
 
 
@@ -72,13 +74,12 @@ class CudaLayers:
         x: Array,
         a: Array | None,
         b: Array | None,
-        n_penalised: int,
-        l1: float,
-        l2: float,
+        penalty: Penalty,
     ) -> Callable[[Array, float, int, float], None]:
         state = [x[:0] if part is None else part for part in (a, b)]
-        fixed = x, *state, cupy.asarray(np.array(update.constants, float)), n_penalised, l1, l2
-        return lambda *given: for_each(_step_kernel(update.formula), len(x), *fixed, *given)
+        fixed = x, *state, cupy.asarray(np.array(update.constants, float))
+        strengths = penalty.n_weights, penalty.l1, penalty.l2
+        return lambda *given: for_each(_step_kernel(update.formula), len(x), *fixed, *strengths, *given)
 
 
 def _sparse_products(

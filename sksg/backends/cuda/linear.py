@@ -16,8 +16,9 @@ from sksg.backends.cuda.reader import CudaReader
 from sksg.backends.cuda.sweeper import LinearSweeper
 from sksg.core.curvature import Curvature
 from sksg.core.dataset import Dataset
-from sksg.core.problem import Array, Sweep, SweepResult
+from sksg.core.problem import Array
 from sksg.core.scaling import Units
+from sksg.core.sweep import Sweep, SweepResult
 
 
 class CudaLinear(CudaProblem, LinearProblem):

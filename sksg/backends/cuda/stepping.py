@@ -11,7 +11,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from sksg.core.problem import Anchored, Array, Problem, Recursive, Sweep, SweepResult, Table
+from sksg.core.problem import Array, Problem
+from sksg.core.sweep import Anchored, Recursive, Sweep, SweepResult, Table
 
 X, A, B, MEAN, REFERENCE, TOTAL = range(6)  # In the order of `Sweep.vectors`.
 L1, L2, N_PENALISED, N_STATES, ESTIMATE, SHRINKAGE, CLOCK, FIRST_AVERAGED = range(8)

@@ -12,7 +12,8 @@ from sksg.backends.cuda.losses import targets_of
 from sksg.backends.cuda.reader import CudaReader, score_rows
 from sksg.backends.cuda.stepping import PLAIN, RECURSIVE, TABLE, Sweeper
 from sksg.backends.cuda.tiles import tile_size
-from sksg.core.problem import Array, Sweep, Table
+from sksg.core.problem import Array
+from sksg.core.sweep import Sweep, Table
 
 
 class LinearSweeper(Sweeper):

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from sksg.core.curvature import Detail, Evaluation
-from sksg.core.problem import Array, Problem
+from sksg.core.problem import Array, Problem, SecondOrder
 from sksg.core.sampler import Sampler
 from sksg.solvers.newton.line_search import search
 from sksg.solvers.newton.models import Aim, ConjugateGradientModel, MatrixModel, Proposal, WorkingSetModel
@@ -29,7 +29,7 @@ class NewtonIteration:
 
     def __init__(self, problem: Problem, allowance: Callable[[float], float], state: dict[str, Any]) -> None:
         self._problem, self._allowance, self._state = problem, allowance, state
-        self._curvature = curvature = problem.curvature()
+        self._curvature = curvature = cast(SecondOrder, problem).curvature()
         self._small = problem.n_rows * problem.n_parameters <= _SMALL
         state.setdefault("damping", 0.1 if problem.loss.analytic else 1.0)
         state.setdefault("accuracy", 0.1)

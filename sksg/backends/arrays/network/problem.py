@@ -13,8 +13,9 @@ from sksg.backends.arrays.network.sweeper import NetworkSweeper
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.base.problem import MatrixProblem, Objective
 from sksg.core.dataset import Dataset
-from sksg.core.problem import Array, Sweep, SweepResult, Table
+from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
+from sksg.core.sweep import Sweep, SweepResult, Table
 
 _SHARPENING = 2  # Training raises the curvature above that of the random start.
 
@@ -127,9 +128,6 @@ class NetworkProblem(MatrixProblem):
         holder = np.empty(1, object)
         holder[0] = None if entries is None else entries[0]
         return Table(holder, self.zeros())
-
-    def to_portable(self, x: Array) -> Array:
-        return x
 
     def from_portable(self, saved: Array) -> Array:
         return np.array(saved, self.dtype)

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sksg.core.problem import Array, Recursive, Sweep, SweepResult, Table
+from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
+from sksg.core.sweep import Recursive, Sweep, SweepResult, Table
 
 if TYPE_CHECKING:
     from sksg.backends.arrays.network.problem import NetworkProblem
@@ -34,9 +35,7 @@ class NetworkSweeper:
         }
         x, layers, loss = own["x"], problem.shape.split(own["x"]), self._xp.zeros(1)
         reference = None if own["reference"] is None else problem.shape.split(own["reference"])
-        step = problem.passes.kernels.stepper(
-            update, x, own["a"], own["b"], problem.n_penalised, problem.l1, problem.l2
-        )
+        step = problem.passes.kernels.stepper(update, x, own["a"], own["b"], problem.penalty)
         batches = [order[start : start + size] for start in range(0, len(order), size)]
         if isinstance(estimate, Table):
             turns = (problem.device.get(order[::size]).argsort(kind="stable") % len(self._blocks)).tolist()
@@ -104,8 +103,7 @@ class NetworkSweeper:
         assert rule
 
         def value(point: Array, loss: float) -> float:
-            weights = point[: problem.n_penalised]
-            return loss + problem.l2 / 2 * float(weights.dot(weights))
+            return loss + problem.penalty.smooth_value(point)
 
         whole = problem.add_l2(self._gradient.copy(), x)
         here, squared, trials = value(x, loss), float(whole.dot(whole)), 0

@@ -25,8 +25,9 @@ from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.rows.unit_weights import UnitChange, in_data_units, score_row, step_along
 from sksg.backends.cpu.rows.weights import n_outputs
 from sksg.compiling.jit import Bindings, Kernel, Subroutine
-from sksg.core.problem import Array, Ascent
+from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
+from sksg.core.sweep import Ascent
 from sksg.formulas.implicit import implicit_piecewise, implicit_softmax
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class DualSweeper:
         bias = data.bias * (self._typical_norm / 20 + 100 * (problem.l2 or problem.l1))
         self._tangents = Tangents(np.zeros((len(norms), outputs)), facts, bias, step)
         strongest = float(problem.row_smoothness().mean()) / problem.n_rows or 1.0
-        self._primal = PrimalWeights(x, problem.n_penalised, problem.l1, problem.l2, strongest)
+        self._primal = PrimalWeights(x, problem.penalty, strongest)
         self._problem, self._x, self._length = problem, x, piece_length(problem.row_work)
         self._buffer, self._scratch = (
             row_buffer(data.rows, data.shape.features, outputs),

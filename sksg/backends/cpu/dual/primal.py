@@ -13,6 +13,7 @@ import numpy as np
 from sksg.backends.cpu.rows.intrinsics import get, present, put
 from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
+from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 from sksg.formulas.penalties import soft_threshold
 
@@ -38,7 +39,8 @@ def move_weight(j: int, feature: int, amount: float, weights: Weights) -> float:
 class PrimalWeights:
     """Keeps the first `size` entries of `x`. `strength` is L2's and the spring's, up to `strongest`."""
 
-    def __init__(self, x: Array, size: int, l1: float, l2: float, strongest: float) -> None:
+    def __init__(self, x: Array, penalty: Penalty, strongest: float) -> None:
+        l1, l2, size = penalty.l1, penalty.l2, penalty.n_weights
         self._x, self._l1, self.l2, self._strongest = x, l1, l2, strongest
         self._unshrunk = np.zeros(size) if l1 else None
         self._proximal_gradient = np.zeros(size)

@@ -13,8 +13,10 @@ from sksg.backends.cpu.rows.model import loss_and_slopes, or_one, with_loss
 from sksg.backends.cpu.rows.threads import Pieces, share_out
 from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Bindings, Kernel
-from sksg.core.problem import Array, Update
+from sksg.core.penalty import Penalty
+from sksg.core.problem import Array
 from sksg.core.scaling import Units
+from sksg.core.sweep import Update
 from sksg.formulas.activations import RELU, activated, pulled_back
 from sksg.formulas.elementary import like
 
@@ -64,18 +66,16 @@ class CpuLayers:
         x: Array,
         a: Array | None,
         b: Array | None,
-        n_penalised: int,
-        l1: float,
-        l2: float,
+        penalty: Penalty,
     ) -> Callable[[Array, float, int, float], None]:
         fixed = (
             x,
             a,
             b,
             tuple(map(x.dtype.type, update.constants)),
-            n_penalised,
-            l1,
-            l2,
+            penalty.n_weights,
+            penalty.l1,
+            penalty.l2,
             float(np.finfo(x.dtype).tiny),
         )
         kernel = _step_kernel(update.formula).bound(*fixed, x, 1.0, 1, 1.0, 0, 0)

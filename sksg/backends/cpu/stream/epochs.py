@@ -29,8 +29,7 @@ class OnlineSweeper:
         settings = Settings(
             loss=problem.loss,
             parameter=data.loss_parameters,
-            l1=problem.l1,
-            l2=problem.l2,
+            penalty=problem.penalty,
             fit_intercept=bool(data.bias),
             standardize=False,
             rate=rate,

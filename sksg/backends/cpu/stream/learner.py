@@ -13,6 +13,7 @@ from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.stream import layout as at
 from sksg.backends.cpu.stream import learning, reading, scaler
 from sksg.backends.cpu.stream.transfer import StartingModel, enter_model, moments_of
+from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 from sksg.core.scaling import Scaler
 from sksg.formulas.losses import Loss
@@ -24,8 +25,7 @@ class Settings(NamedTuple):
     loss: Loss
     parameter: float | Array
     """The loss's. A negative width is in the target's standard units."""
-    l1: float
-    l2: float
+    penalty: Penalty
     fit_intercept: bool
     standardize: bool
     rate: float
@@ -86,7 +86,7 @@ class OnlineLearner:
         form = at.SOFTMAX if loss.softmax else at.PLAIN if loss.smooth else linear
         self._formula = loss_address(loss.function)
         state.tally[at.FORM : at.N_CLASSES] = (
-            *(form, settings.l1, settings.l2, settings.fit_intercept, settings.standardize),
+            *(form, settings.penalty.l1, settings.penalty.l2, settings.fit_intercept, settings.standardize),
             *(kind, settings.rate, settings.memory, settings.balanced),
         )
         if labels is not None:

@@ -13,7 +13,8 @@ from sksg.backends.cpu.rows.unit_weights import in_data_units
 from sksg.backends.cpu.sweeps import general, lengths, plain
 from sksg.backends.cpu.sweeps.stepping import Rule, State
 from sksg.compiling.jit import Kernel
-from sksg.core.problem import Array, Recursive, Sweep, SweepResult, Table
+from sksg.core.problem import Array
+from sksg.core.sweep import Recursive, Sweep, SweepResult, Table
 
 if TYPE_CHECKING:
     from sksg.backends.cpu.linear import CpuLinear
