@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sksg.backends.base.data import Device
+from sksg.backends.base.location import is_lazy, on_gpu
 from sksg.backends.base.problem import Objective
 from sksg.backends.cpu.linear import CpuLinear
 from sksg.backends.cpu.network import CpuNetwork
@@ -29,14 +30,6 @@ class Backend(NamedTuple):
 
 
 NUMPY = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scoring.scores)
-
-
-def on_gpu(values: Any) -> bool:
-    return type(values).__module__.startswith("cupyx.") or hasattr(values, "__cuda_array_interface__")
-
-
-def is_lazy(values: Any) -> bool:
-    return hasattr(type(values), "to_delayed")
 
 
 def on_host(values: Any) -> Any:

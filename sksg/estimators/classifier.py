@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.choice import choose, on_gpu, on_host
+from sksg.backends.base.location import on_gpu
+from sksg.backends.choice import choose, on_host
 from sksg.backends.cpu.passes import scoring
 from sksg.core.dataset import Dataset
 from sksg.core.problem import FEW_OUTPUTS, Array

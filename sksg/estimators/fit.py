@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_regressor
 
 from sksg.backends.arrays.network.layers import Architecture
-from sksg.backends.choice import NUMPY, choose, in_memory, is_lazy, on_host
+from sksg.backends.base.location import is_lazy
+from sksg.backends.choice import NUMPY, choose, in_memory, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
@@ -29,9 +30,6 @@ from sksg.inputs import labels
 from sksg.inputs.arrays import as_dataset, as_features, check_finite
 from sksg.solvers import ScaleFree
 
-if TYPE_CHECKING:
-    from sksg.estimators.base import BaseSG
-
 
 class Given(NamedTuple):
     """Data as the user gave it."""
@@ -42,7 +40,7 @@ class Given(NamedTuple):
 
 
 class Call:
-    def __init__(self, estimator: "BaseSG", given: Given, streaming: bool) -> None:
+    def __init__(self, estimator: Any, given: Given, streaming: bool) -> None:
         check_each(estimator, estimator._losses)
         if given.y is None:
             raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")

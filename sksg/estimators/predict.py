@@ -12,7 +12,8 @@ from sklearn.utils.metaestimators import available_if
 
 from sksg.backends.arrays.network import passes
 from sksg.backends.arrays.network.layers import Architecture, Layers
-from sksg.backends.choice import choose, is_lazy, on_gpu
+from sksg.backends.base.location import is_lazy, on_gpu
+from sksg.backends.choice import choose
 from sksg.backends.cpu.passes import scoring
 from sksg.backends.cpu.rows.blas import blas_threads
 from sksg.core.problem import MAX_SCORES, Array, can_keep_scores

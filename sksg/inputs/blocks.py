@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_regressor
@@ -18,9 +18,6 @@ from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
 from sksg.inputs import labels
 from sksg.inputs.arrays import as_dataset, as_matrix, check_finite
-
-if TYPE_CHECKING:
-    from sksg.estimators.base import BaseSG
 
 
 class MatrixKind(NamedTuple):
@@ -63,7 +60,7 @@ class BlockDataset:
 
 
 def block_dataset(
-    estimator: "BaseSG", data: tuple[Any, Any, Any], suffix: str, reset: bool, learn: Callable[[Any], int]
+    estimator: Any, data: tuple[Any, Any, Any], suffix: str, reset: bool, learn: Callable[[Any], int]
 ) -> tuple[BlockDataset, int]:
     """Check all blocks. `learn` takes a `y` that has every label, and returns the number of outputs."""
     X, names = data[0], [f"{name}{suffix}" for name in ("X", "y", "sample_weight")]

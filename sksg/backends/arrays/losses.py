@@ -4,18 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from sksg.backends.base.data import Data
 from sksg.core.problem import Array
 from sksg.formulas.second_order import damped, kinked, smoothed
 
 
 class ArrayLosses:
-    """`data` is a `Data` with its `Loss`."""
-
     def __init__(self, xp: Any) -> None:
         self._xp, self._order = xp, None
 
-    def total_and_slopes(self, data: Any, order: Array, scores: Array) -> tuple[float, Array]:
-        """Return the sum of the losses, and the weighted slopes. `scores` has a line per row."""
+    def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
         loss, (y, weights) = data.loss, self._targets_and_weights(data, order)
         if data.softmax:
             values, slopes = _softmax(scores, y > 0)
@@ -26,12 +24,12 @@ class ArrayLosses:
             )
         return float(_weighted(values, weights).sum()), _weighted(slopes, weights)
 
-    def along(self, data: Any, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
+    def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
         move = end - start
         loss, slopes = self.total_and_slopes(data, order, (start + t * move).reshape(len(order), -1))
         return loss, float(slopes.ravel().dot(move))
 
-    def unsmoothed(self, data: Any, order: Array, scores: Array) -> tuple[float, float]:
+    def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
         loss, (y, weights), z = (
             data.loss,
             self._targets_and_weights(data, order),
@@ -41,7 +39,7 @@ class ArrayLosses:
         return float(_weighted(exact, weights).sum()), float(_weighted(height, weights).sum())
 
     def second_derivatives(
-        self, data: Any, order: Array, scores: Array, damping: float, share: float
+        self, data: Data, order: Array, scores: Array, damping: float, share: float
     ) -> Array:
         loss, (y, weights), z = (
             data.loss,
@@ -55,7 +53,7 @@ class ArrayLosses:
             share * damped(*formulas, z, y, data.loss_parameters, data.smoothing, damping), weights
         )
 
-    def _targets_and_weights(self, data: Any, order: Any) -> tuple[Array, Array | None]:
+    def _targets_and_weights(self, data: Data, order: Any) -> tuple[Array, Array | None]:
         """A class number stands for one class against the rest. Most calls are for the rows of the last."""
         if order is not self._order:
             y, outputs = data.targets[order], data.shape.outputs or 1

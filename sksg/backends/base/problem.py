@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Data, Device, Shape
 from sksg.core.dataset import Dataset
 from sksg.core.penalty import Penalty
@@ -68,7 +67,7 @@ class MatrixProblem(Problem):
         order = self._order[:1] if self.has_labels else self._order
         with np.errstate(all="ignore"):
             scores = self.device.xp.zeros((len(order), self._outputs))
-            return ArrayLosses(self.device.xp).total_and_slopes(data, order, scores)[0] / len(order)
+            return self.device.losses().total_and_slopes(data, order, scores)[0] / len(order)
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         _, update, _, size, estimate, _, importance, length = sweep

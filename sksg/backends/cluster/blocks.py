@@ -11,7 +11,7 @@ import dask
 import dask.array
 import numpy as np
 
-from sksg.backends.choice import is_lazy
+from sksg.backends.base.location import is_lazy
 from sksg.backends.cluster.pairing import Extent, check_extents, share_a_shuffle
 
 _FAN_IN = 8

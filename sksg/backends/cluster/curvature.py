@@ -2,27 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sksg.backends.base.linear import LinearProblem, constant_columns, origin_from
 from sksg.backends.base.summed import SummedCurvature, Task
+from sksg.backends.cluster.sums import BlockSum
 from sksg.backends.cpu.passes.hessian import CpuCurvature
 from sksg.core.curvature import Detail
 from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Moments
 
-if TYPE_CHECKING:
-    from sksg.backends.cluster.problem import BlockProblem
-
 _TASK = 2e-3  # Seconds that the scheduler spends on a block.
 
 
 class BlockCurvature(SummedCurvature):
-    _problem: "BlockProblem"
+    _problem: BlockSum
 
-    def __init__(self, problem: "BlockProblem") -> None:
+    def __init__(self, problem: BlockSum) -> None:
         glances, self._problem = problem.blocks.each(_glance), problem
         coupled, is_sparse, bias, units = glances[0][2]
         moments = reduce(

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sksg.backends.base.problem import MatrixProblem
+from sksg.backends.cluster.sums import BlockSum
 from sksg.core.problem import Array
 from sksg.core.sweep import Recursive, Sweep, SweepResult, Table
 
-if TYPE_CHECKING:
-    from sksg.backends.cluster.problem import BlockProblem
-
 
 class BlockSweeper:
-    def __init__(self, problem: "BlockProblem", sweep: Sweep) -> None:
+    def __init__(self, problem: BlockSum, sweep: Sweep) -> None:
         self._problem, self._sweep = problem, sweep
 
     def __call__(self, order: Array, steps: Array) -> SweepResult:

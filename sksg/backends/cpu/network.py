@@ -1,10 +1,10 @@
 """A network on the CPU."""
 
-from sksg.backends.arrays.network.problem import NetworkProblem
+from sksg.backends.arrays.network.sweeper import SweepingNetwork
 from sksg.backends.cpu.linear import CpuLinear
 from sksg.backends.cpu.passes.device import CPU
 
 
-class CpuNetwork(NetworkProblem):
+class CpuNetwork(SweepingNetwork):
     device = CPU
     linear = CpuLinear

@@ -9,13 +9,12 @@ import numpy as np
 
 from sksg.backends.arrays.network.layers import Architecture, Layers
 from sksg.backends.arrays.network.passes import Passes
-from sksg.backends.arrays.network.sweeper import NetworkSweeper
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.base.problem import MatrixProblem, Objective
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
-from sksg.core.sweep import Sweep, SweepResult, Table
+from sksg.core.sweep import Table
 
 _SHARPENING = 2  # Training raises the curvature above that of the random start.
 
@@ -131,9 +130,6 @@ class NetworkProblem(MatrixProblem):
 
     def from_portable(self, saved: Array) -> Array:
         return np.array(saved, self.dtype)
-
-    def _sweeper(self, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
-        return NetworkSweeper(self, sweep, importances)
 
     def _layers(self, x: Array) -> Layers:
         return self.shape.split(

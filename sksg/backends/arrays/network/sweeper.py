@@ -1,23 +1,26 @@
 """A network's sweep: a loop over batches, in Python, around matrix products and a few fused kernels."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from sksg.backends.arrays.network.problem import NetworkProblem
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
 from sksg.core.sweep import Recursive, Sweep, SweepResult, Table
 
-if TYPE_CHECKING:
-    from sksg.backends.arrays.network.problem import NetworkProblem
-
 MAX_TABLE = 2**32  # Bytes.
+
+
+class SweepingNetwork(NetworkProblem):
+    def _sweeper(self, sweep: Sweep, importances: Array) -> "NetworkSweeper":
+        return NetworkSweeper(self, sweep, importances)
 
 
 class NetworkSweeper:
     """On a GPU, only a `Length` rule and SARAH+ wait for the device within a sweep."""
 
-    def __init__(self, problem: "NetworkProblem", sweep: Sweep, importances: Array) -> None:
+    def __init__(self, problem: NetworkProblem, sweep: Sweep, importances: Array) -> None:
         xp, estimate = problem.device.xp, sweep.estimate
         self._problem, self._sweep, self._xp, self._importances = problem, sweep, xp, xp.asarray(importances)
         self._host = sweep.vectors()

@@ -5,12 +5,13 @@ penalty. The intercept has no penalty, so it gets one around its value after the
 """
 
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.dual.primal import PrimalWeights, Weights, move_weight
+from sksg.backends.cpu.passes.linear import CpuPasses
 from sksg.backends.cpu.rows.access import Row, load, row_buffer
 from sksg.backends.cpu.rows.intrinsics import call, get, per_output, prefetch, present, put
 from sksg.backends.cpu.rows.model import (
@@ -30,9 +31,6 @@ from sksg.core.sampler import Sampler
 from sksg.core.sweep import Ascent
 from sksg.formulas.implicit import implicit_piecewise, implicit_softmax
 
-if TYPE_CHECKING:
-    from sksg.backends.cpu.linear import CpuLinear
-
 _MAX_REVISITS = 30
 _SWEEPS_PER_BALANCE = 5
 
@@ -51,7 +49,7 @@ class Tangents(NamedTuple):
 
 
 class DualSweeper:
-    def __init__(self, problem: "CpuLinear", x: Array) -> None:
+    def __init__(self, problem: CpuPasses, x: Array) -> None:
         # A threshold is in standard units, so L1 gains nothing from stretching.
         self._data, self._unit_change = (problem.standard, None) if problem.l1 else problem.for_linear_steps
         step = _step_address(problem.loss.implicit_step, problem.loss.dual_form)

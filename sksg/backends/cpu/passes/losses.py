@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Data
 from sksg.backends.cpu.rows.intrinsics import call, get, present, put, sum_contiguous
 from sksg.backends.cpu.rows.model import or_one, target
@@ -20,10 +21,11 @@ Formula = Callable[..., Any] | None
 _BLOCK = 64  # Rows, whose scores stay in the first-level cache.
 
 
-class CpuLosses:
+class CpuLosses(ArrayLosses):
     """For one problem, whose arguments keep their types."""
 
     def __init__(self) -> None:
+        super().__init__(np)
         self._call = Bindings().call
 
     def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:

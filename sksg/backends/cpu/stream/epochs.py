@@ -1,24 +1,22 @@
-"""Run a stream over the rows of a `CpuLinear`, for `fit`."""
+"""Run a stream over the rows of a linear problem, for `fit`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from sksg.backends.cpu.passes.linear import CpuPasses
 from sksg.backends.cpu.passes.reader import EMPTY
 from sksg.backends.cpu.stream.learner import OnlineLearner, Settings
 from sksg.backends.cpu.stream.transfer import StartingModel
 from sksg.core.problem import Array
 from sksg.core.scaling import Scaler, Units
 
-if TYPE_CHECKING:
-    from sksg.backends.cpu.linear import CpuLinear
-
 
 class OnlineSweeper:
     """The stream reads raw rows, with the problem's units for its penalty, and targets in standard units."""
 
     def __init__(
-        self, problem: "CpuLinear", x: Array, rate: float, memory: float, state: dict[str, Any]
+        self, problem: CpuPasses, x: Array, rate: float, memory: float, state: dict[str, Any]
     ) -> None:
         data, width = problem.data, problem.X.shape[1]
         self._problem, self._x, self._state = problem, x, state

@@ -1,11 +1,12 @@
 """Set a sweep up once, so that each epoch costs little more than its kernel call."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sksg.backends.base.data import Data
+from sksg.backends.cpu.passes.linear import CpuPasses
 from sksg.backends.cpu.rows.access import aligned_zeros, row_buffer
 from sksg.backends.cpu.rows.model import with_loss
 from sksg.backends.cpu.rows.threads import piece_length
@@ -16,11 +17,8 @@ from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 from sksg.core.sweep import Recursive, Sweep, SweepResult, Table
 
-if TYPE_CHECKING:
-    from sksg.backends.cpu.linear import CpuLinear
 
-
-def sweeper(problem: "CpuLinear", sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
+def sweeper(problem: CpuPasses, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
     """Choose the kernel."""
     if sweep.update.linear and sweep.batch_size == 1 and not (sweep.average or sweep.length):
         overlaps = not problem.sparse and problem.data.shape.outputs is None
@@ -34,7 +32,7 @@ def sweeper(problem: "CpuLinear", sweep: Sweep, importances: Array) -> Callable[
 class _LinearSweeper:
     """Runs a kernel of `iteration`."""
 
-    def __init__(self, source: Kernel, problem: "CpuLinear", sweep: Sweep, importances: Array) -> None:
+    def __init__(self, source: Kernel, problem: CpuPasses, sweep: Sweep, importances: Array) -> None:
         data, unit_change = problem.for_linear_steps
         outputs = data.shape.outputs or 1
         buffer = row_buffer(data.rows, data.shape.features, outputs)
@@ -71,7 +69,7 @@ class _LinearSweeper:
 class _GeneralSweeper:
     """Runs the kernels of `sweeps`."""
 
-    def __init__(self, problem: "CpuLinear", sweep: Sweep, importances: Array) -> None:
+    def __init__(self, problem: CpuPasses, sweep: Sweep, importances: Array) -> None:
         data, update, estimate, size = problem.standard, sweep.update, sweep.estimate, sweep.batch_size
         width, outputs, sparse = data.shape.features, data.shape.outputs or 1, data.rows.columns is not None
         decays = update.idle == "decays" and estimate is None
