@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
+from sksg.backends.arrays.linear import ArrayLinear
 from sksg.backends.base.data import Device
 from sksg.backends.base.location import is_lazy, on_gpu
 from sksg.backends.base.problem import Objective
@@ -14,6 +15,7 @@ from sksg.backends.cpu.passes import scoring
 from sksg.backends.cpu.passes.device import CPU
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Problem
+from sksg.formulas.losses import Loss
 
 
 class Backend(NamedTuple):
@@ -23,13 +25,29 @@ class Backend(NamedTuple):
     adopt: Callable[[Any], Any]
     """Turns a checked matrix into the backend's own."""
     linear: Callable[[Dataset, Objective], Problem]
-    network: Callable[..., Problem]
+    network: Callable[..., Problem] = NotImplemented
     """Also takes the architecture and the precision."""
-    scores: Callable[..., Any]
+    scores: Callable[..., Any] = NotImplemented
     """Takes a matrix, coefficients, intercepts and `n_jobs`."""
 
 
 NUMPY = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scoring.scores)
+ARRAYS = Backend(
+    ArrayLinear.device, nullcontext, lambda X: X.toarray() if hasattr(X, "indptr") else X, ArrayLinear
+)
+"""For small linear fits on the CPU. It compiles nothing."""
+
+# Up to these sizes a fit takes about as long as with kernels; docs/architecture.md has the trial.
+_SMALL_ROWS, _SMALL_ENTRIES, _SMALL_PARAMETERS = 5000, 20_000, 100
+
+
+def suits_arrays(n_rows: int, n_features: int, n_outputs: int, loss: Loss) -> bool:
+    """Go by size, so that a call gives the same digits whatever happens to be compiled.
+
+    Kinks take many line searches, at which kernels are quicker at any size.
+    """
+    small = n_rows <= _SMALL_ROWS and n_rows * (n_features + 1) <= _SMALL_ENTRIES
+    return small and (n_features + 1) * n_outputs <= _SMALL_PARAMETERS and loss.smooth
 
 
 def on_host(values: Any) -> Any:

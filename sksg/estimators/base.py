@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-from sksg.backends.base.location import is_lazy
-from sksg.backends.choice import in_memory, on_host
+from sksg.backends import in_memory, is_lazy, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.estimators import saving

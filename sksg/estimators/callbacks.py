@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.base.location import is_lazy
+from sksg.backends import is_lazy
 from sksg.estimators.forms import Model
 
 _KNOWN_IN_ADVANCE = ("classes_", "n_features_in_", "feature_names_in_")

@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.base.location import on_gpu
-from sksg.backends.choice import choose, on_host
-from sksg.backends.cpu.passes import scoring
+from sksg import backends
+from sksg.backends import choose, on_gpu, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import FEW_OUTPUTS, Array
 from sksg.estimators import docstrings
@@ -36,7 +35,7 @@ def _has_probabilities(estimator: "SGClassifier") -> bool:
 def _best_class(scores: Array) -> Array:
     if scores.shape[1] == 1:
         return (scores.ravel() > (_ZERO if type(scores) is np.ndarray else 0.0)).view(np.uint8)
-    return scoring.best_outputs(scores) if type(scores) is np.ndarray else scores.argmax(1)
+    return backends.best_outputs(scores) if type(scores) is np.ndarray else scores.argmax(1)
 
 
 def _per_class(scores: Array) -> Array:
@@ -106,7 +105,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
             return shares / shares.sum(axis=1, keepdims=True)
         if type(scores) is not np.ndarray:
             return np.exp(self._log_probabilities(scores))
-        return scoring.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
+        return backends.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
 
     @available_if(_has_probabilities)
     @where_the_data_is

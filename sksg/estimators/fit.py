@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_regressor
 
-from sksg.backends.arrays.network.layers import Architecture
-from sksg.backends.base.location import is_lazy
-from sksg.backends.choice import NUMPY, choose, in_memory, on_host
+from sksg.backends import NUMPY, Architecture, choose, in_memory, is_lazy, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
@@ -28,7 +26,6 @@ from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
 from sksg.inputs import labels
 from sksg.inputs.arrays import as_dataset, as_features, check_finite
-from sksg.solvers import ScaleFree
 
 
 class Given(NamedTuple):
@@ -75,7 +72,7 @@ class Call:
                 labels.refuse_identifiers(len(draft.classes_), dataset.X.shape[0])
             method = resolve(draft, streaming, dataset.X, n_outputs, self._elsewhere)
             form = self._form(method, dataset.X, n_outputs)
-            if streaming and isinstance(method.solver, ScaleFree):
+            if streaming and method.solver.online:
                 with self._estimator._locks.table:
                     self._learn_live(method, form, dataset)
             else:

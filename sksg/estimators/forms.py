@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from sksg.backends.arrays.network.layers import Architecture, Layers
-from sksg.backends.base.problem import Objective
-from sksg.backends.choice import Backend, on_host
+from sksg.backends import Architecture, Backend, Layers, Objective, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Scaler

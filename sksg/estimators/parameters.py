@@ -65,6 +65,17 @@ class Method(NamedTuple):
     eta0: float | None
     batch_size: int | None
     hidden: tuple[int, ...]
+    job: auto.Job | None = None
+    """What `solver="auto"` went by."""
+
+    def suited_to(self, X: Any) -> "Method":
+        """Let `solver="auto"` take account of another form of the same matrix."""
+        if not self.job:
+            return self
+        job = self.job._replace(
+            shape=(X.shape[0], X.shape[1], self.job.shape[2]), sparse=hasattr(X, "indptr")
+        )
+        return self._replace(solver=auto.choose(job), job=job)
 
 
 def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: str) -> Method:
@@ -74,9 +85,11 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
     parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
     parameter, (schedule, eta0) = None if isinstance(parameter, str) else float(parameter), _step_rule(p)
     batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)
-    hidden = _hidden_sizes(p.hidden_layer_sizes)
+    hidden, job = _hidden_sizes(p.hidden_layer_sizes), None
     if isinstance(p.solver, Solver):
         solver = _twin(p.solver)
+    elif p.solver == "auto" and isinstance(schedule, schedules.StochasticArmijo):
+        solver = SGD()
     elif p.solver == "auto":
         averages = p.average and not (streaming and p.average is True)  # A stream's own solver averages.
         wants_sgd, sparse = bool(schedule or eta0 or batch_size or averages), hasattr(X, "indptr")
@@ -93,11 +106,11 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
             sparse=sparse,
             row_by_row=not elsewhere,
         )
-        solver = SGD() if isinstance(schedule, schedules.StochasticArmijo) else auto.choose(job)
+        solver = auto.choose(job)
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
-    method = Method(loss, parameter, penalty, solver, schedule, eta0, batch_size, hidden)
+    method = Method(loss, parameter, penalty, solver, schedule, eta0, batch_size, hidden, job)
     _check_combination(method, elsewhere)
     if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
         raise ValueError(

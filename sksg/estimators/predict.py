@@ -10,12 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import gen_batches
 from sklearn.utils.metaestimators import available_if
 
-from sksg.backends.arrays.network import passes
-from sksg.backends.arrays.network.layers import Architecture, Layers
-from sksg.backends.base.location import is_lazy, on_gpu
-from sksg.backends.choice import choose
-from sksg.backends.cpu.passes import scoring
-from sksg.backends.cpu.rows.blas import blas_threads
+from sksg import backends
+from sksg.backends import Architecture, Layers, blas_threads, choose, is_lazy, on_gpu
 from sksg.core.problem import MAX_SCORES, Array, can_keep_scores
 from sksg.estimators.concurrency import ThreadSafe, exclusive
 from sksg.estimators.forms import Model, as_sparse, dense
@@ -163,7 +159,7 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
         coef, intercept = self._linear_model()
         if (
             matrix is not None
-            and (scores := scoring.scores(matrix, coef, intercept, self.n_jobs)) is not None
+            and (scores := backends.scores(matrix, coef, intercept, self.n_jobs)) is not None
         ):
             return scores
         matrix = as_features(self, X, any_order=True)
@@ -209,7 +205,7 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
                 raise ValueError(
                     f"coefs_ has {shape.sizes[-1]} outputs; this model's must have {self._n_outputs}."
                 )
-            scores = passes.scores(backend.device, matrix, layers, shape)
+            scores = backends.network_scores(backend.device, matrix, layers, shape)
             if not np.isfinite(scores).all():
                 raise ValueError(_OVERFLOW)
         return scores

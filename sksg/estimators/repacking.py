@@ -1,26 +1,28 @@
-"""Choose the form of X in which a linear model trains soonest on the CPU."""
+"""Choose the form of X, and the backend, with which a linear model trains soonest on the CPU."""
 
 from dataclasses import replace
 
-from sksg.backends.cpu.rows.compressing import compressed
+from sksg.backends import ARRAYS, compressed, suits_arrays
 from sksg.core.dataset import Dataset
 from sksg.estimators.narrowing import narrowed
-from sksg.estimators.parameters import resolve
 from sksg.estimators.training import Training
 from sksg.inputs.arrays import as_matrix
-from sksg.solvers import ScaleFree, registry
+from sksg.solvers import registry
 
 
 def repacked(
     training: Training, dataset: Dataset, held_out: Dataset | None
 ) -> tuple[Training, Dataset, Dataset | None]:
-    """Leave out the zeros of a dense X or the empty columns of a sparse one. `auto` then chooses again."""
+    """Hand a small X to array code. Leave out a dense one's zeros, or a sparse one's empty columns."""
     method, X, start = training.method, dataset.X, training.start
-    # A user's class may depend on the layout, and a stream's table has lines only for columns that occur.
-    parts = filter(None, (method.solver, method.schedule))
-    foreign = not all(registry.is_built_in(type(part)) for part in parts)
-    if foreign or method.hidden or isinstance(method.solver, ScaleFree):
+    # A user's class may depend on the layout, and an online table has lines only for columns that occur.
+    foreign = not all(registry.is_built_in(type(part)) for part in (method.solver, method.schedule) if part)
+    if foreign or method.hidden or method.solver.online:
         return training, dataset, held_out
+    height = max(X.shape[0], held_out.X.shape[0] if held_out else 0)
+    if method.solver.whole_passes and suits_arrays(height, X.shape[1], training.n_outputs, method.loss):
+        held_out = held_out and replace(held_out, X=ARRAYS.adopt(held_out.X))
+        return replace(training, backend=ARRAYS), replace(dataset, X=ARRAYS.adopt(X)), held_out
     matrix = (
         compressed(X) if method.solver.same_on_csr(method.penalty.l1) and not training.streaming else None
     )
@@ -36,5 +38,4 @@ def repacked(
             held_out = replace(held_out, X=as_matrix(held_out.X[:, form.used], "X_val"))
     if held_out and held_out.X is X:
         held_out = replace(held_out, X=matrix)
-    method = resolve(training.parameters, training.streaming, matrix, training.n_outputs, "")
-    return replace(training, method=method), replace(dataset, X=matrix), held_out
+    return replace(training, method=method.suited_to(matrix)), replace(dataset, X=matrix), held_out

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sksg import schedules
-from sksg.backends.cpu.stream.learner import OnlineLearner
+from sksg.backends import OnlineLearner
 from sksg.core.sampler import Sampler
 from sksg.core.scaling import Moments, Scaler
 from sksg.estimators.progress import Progress

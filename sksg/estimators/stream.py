@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu.passes.reader import EMPTY
-from sksg.backends.cpu.stream.learner import OnlineLearner
+from sksg.backends import OnlineLearner
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
 from sksg.fitting.history import STREAM_ENTRIES, History, continued
 from sksg.inputs.arrays import plain_matrix, plain_numbers
 
+EMPTY = np.empty(0)
 _ONE_ROW = np.zeros(1, np.uint32)
 
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends.cpu.stream.learner import OnlineLearner, Settings
-from sksg.backends.cpu.stream.transfer import StartingModel
+from sksg.backends import OnlineLearner, Settings, StartingModel
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.scaling import LARGEST, Scaler

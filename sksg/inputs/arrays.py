@@ -6,9 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from sksg.backends.base.location import on_gpu
-from sksg.backends.choice import on_host
-from sksg.backends.cpu.rows.scans import all_finite, inspect_indices
+from sksg.backends import all_finite, inspect_indices, on_gpu, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.inputs.dates import refuse_dates

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from sksg.backends.choice import on_host
+from sksg.backends import on_host
 from sksg.core.checks import check_number
 from sksg.core.problem import Array
 from sksg.inputs.arrays import as_weights

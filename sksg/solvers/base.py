@@ -121,6 +121,8 @@ class Solver(BaseEstimator):
     takes_networks: ClassVar[bool] = True
     row_by_row: ClassVar[bool] = False
     """Whether it needs a `RowByRow` problem."""
+    online: ClassVar[bool] = False
+    """Whether `partial_fit` runs it row by row on raw data, in a table that lives between calls."""
     whole_passes: ClassVar[bool] = False
     """Whether it needs only a few passes over all rows, which on small data are quickest as array code."""
     reports_iterations: ClassVar[bool] = False

@@ -35,6 +35,7 @@ class ScaleFree(StepFree):
 
     noisy = True
     row_by_row = True
+    online = True
     tolerance = 1e-3
 
     def check(self) -> None:

@@ -16,7 +16,7 @@ class ArrayLosses:
     def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
         loss, (y, weights) = data.loss, self._targets_and_weights(data, order)
         if data.softmax:
-            values, slopes = _softmax(scores, y > 0)
+            values, slopes = _softmax(scores, y)
         else:
             dual_form = loss.dual_form if data.smoothing else None
             values, slopes = smoothed(
@@ -47,7 +47,7 @@ class ArrayLosses:
             scores.reshape(len(order), -1),
         )
         if data.softmax:
-            return _weighted(share * _damped_probabilities(z, y > 0, damping), weights)
+            return _weighted(share * _damped_probabilities(z, y, damping), weights)
         formulas = loss.function, loss.second_derivative, loss.dual_form if data.smoothing else None
         return _weighted(
             share * damped(*formulas, z, y, data.loss_parameters, data.smoothing, damping), weights
@@ -57,7 +57,9 @@ class ArrayLosses:
         """A class number stands for one class against the rest. Most calls are for the rows of the last."""
         if order is not self._order:
             y, outputs = data.targets[order], data.shape.outputs or 1
-            y = 2.0 * (y == self._xp.arange(outputs)) - 1 if y.shape[1] < outputs else y
+            if y.shape[1] < outputs:
+                labelled = (self._xp.arange(outputs)[:, None] == y.T).T
+                y = labelled if data.softmax else 2.0 * labelled - 1
             self._order, self._known = order, (y, data.weights[order][:, None] if len(data.weights) else None)
         return self._known
 
@@ -68,7 +70,8 @@ def _weighted(values: Array, weights: Array | None) -> Array:
 
 def _softmax(scores: Array, labelled: Array) -> tuple[Array, Array]:
     """The other classes are summed apart from the label, so that a tiny loss keeps its digits."""
-    shifted = scores - scores.max(axis=1, keepdims=True)
+    shifted = scores.copy("F")  # NumPy is slow to reduce along short, contiguous rows.
+    shifted -= shifted.max(axis=1, keepdims=True)
     own = (shifted * labelled).sum(axis=1, keepdims=True)
     others = np.where(labelled, 0.0, np.exp(shifted))
     rest = others.sum(axis=1, keepdims=True)

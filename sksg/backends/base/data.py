@@ -144,5 +144,5 @@ class Device(NamedTuple):
     losses: Callable[[], Losses]
     column_moments: Callable[..., Moments]
     """Takes a matrix, and NumPy arrays (or None) of the weights and of the rows to use."""
-    layer_kernels: Callable[[Any, Units | None, int], LayerKernels]
+    layer_kernels: Callable[[Any, Units | None, int], LayerKernels] = NotImplemented
     """Takes a matrix, its units, and the number of outputs."""

@@ -141,7 +141,7 @@ class SampledCurvature(Curvature):
         places, importance = self._draw(
             None if leverage is None else leverage.sum(axis=1), self._draws(size * outputs)
         )
-        self._drawn = self._order[places], self._diagonals[places], len(self._order)
+        self._drawn = self._rows_at(places), self._diagonals[places], len(self._order)
         if outputs == 1:
             return self._block_of(0, places, importance)
         matrix = np.zeros((size * outputs, size * outputs))
@@ -151,12 +151,15 @@ class SampledCurvature(Curvature):
                 second_derivatives
                 * self._xp.sqrt(importance / (second_derivatives.sum(axis=1) + 1e-300))[:, None]
             )
-            matrix -= self._outer_gram(self._order[places], scales)
+            matrix -= self._outer_gram(self._rows_at(places), scales)
         for k in range(outputs):
             matrix[k * size : (k + 1) * size, k * size : (k + 1) * size] = self._block_of(
                 k, places, importance
             )
         return matrix
+
+    def _rows_at(self, places: Array | slice) -> Array:
+        return self._order if isinstance(places, slice) else self._order[places]
 
     def _data(self) -> Data:
         data = self._problem.data
@@ -175,7 +178,7 @@ class SampledCurvature(Curvature):
 
     def _block_of(self, k: int, places: Array | slice, importance: Array | float) -> Array:
         weights = self._diagonals[places, k] * importance
-        block = self._gram(self._order[places], weights)
+        block = self._gram(self._rows_at(places), weights)
         if not isinstance(places, slice):
             # The leverage comes from the previous diagonal, so a feature can be missed once.
             assert self._squares is not None
@@ -222,7 +225,7 @@ class SampledCurvature(Curvature):
             )
             places, importance = self._draw(leverage, _PRODUCT_DRAWS)
             importance = importance if isinstance(importance, float) else importance[:, None]
-            self._product_rows = self._order[places], self._second_derivatives[places] * importance
+            self._product_rows = self._rows_at(places), self._second_derivatives[places] * importance
         return self._product_rows
 
     def _measure_diagonal(self) -> Array:

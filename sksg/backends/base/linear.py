@@ -1,5 +1,6 @@
 """A linear model's problem, in terms of a backend's `Reader`."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
@@ -130,6 +131,9 @@ class LinearProblem(MatrixProblem):
         rough = self.device.column_moments(self.X, None, rows)
         unsure = len(rows) < self.n_rows and len(constant_columns(rough, self.data.bias))
         return self.device.column_moments(self.X, None, self._members, self.n_jobs) if unsure else rough
+
+    @abstractmethod
+    def curvature(self) -> Curvature: ...
 
     def far_origin(self) -> Array:
         return origin_from(self.column_statistics, self.sparse) if self.data.bias else np.zeros(self._width)

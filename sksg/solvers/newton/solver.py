@@ -22,6 +22,8 @@ class Newton(StepFree):
     In a stream, a chunk moves the model towards its own Newton step, by its share of the rows so far.
     """
 
+    whole_passes = True
+
     @classmethod
     def takes_loss(cls, loss: Loss) -> bool:
         return loss.has_optimum

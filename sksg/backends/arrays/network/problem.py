@@ -128,9 +128,6 @@ class NetworkProblem(MatrixProblem):
         holder[0] = None if entries is None else entries[0]
         return Table(holder, self.zeros())
 
-    def from_portable(self, saved: Array) -> Array:
-        return np.array(saved, self.dtype)
-
     def _layers(self, x: Array) -> Layers:
         return self.shape.split(
             self.device.xp.asarray(np.ascontiguousarray(x).reshape(self.n_parameters), self.dtype)

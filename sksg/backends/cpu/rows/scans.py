@@ -11,9 +11,13 @@ from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel, read_only
 from sksg.core.problem import Array
 
+_SMALL = 2**17  # Entries that NumPy checks, so that a small job compiles nothing.
+
 
 def all_finite(values: Array, n_jobs: int | None = 1) -> bool:
-    """Check a contiguous float array without a temporary."""
+    """Check a contiguous float array without a large temporary."""
+    if values.size < _SMALL:
+        return bool(np.isfinite(values).all())
     flat = read_only(values.ravel("K"))
     return all(share_out(lambda pieces: all(_all_finite(flat[a:b]) for a, b in pieces), len(flat), 1, n_jobs))
 
@@ -31,6 +35,11 @@ def inspect_indices(indices: Array, starts: Array, width: int) -> tuple[bool, bo
 
     `starts` must rise from 0 to at most `len(indices)`.
     """
+    if (size := starts[-1]) + len(starts) < _SMALL // 8 and width <= np.iinfo(np.int32).max:
+        indices = indices[:size]
+        places = np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1]) * width + indices
+        inside = not size or (indices.min() >= 0 and indices.max() < width)
+        return inside, bool((places[1:] <= places[:-1]).any()) and len(np.unique(places)) < size
     indices, starts = read_only(indices), read_only(starts.astype(np.int64, copy=False))
     inside, rising = _inspect(indices, starts, width)
     return inside, inside and not rising and _repeats(indices, starts, np.zeros(width, np.uint32))

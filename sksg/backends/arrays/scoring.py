@@ -1,0 +1,44 @@
+"""A linear model's predictions as array code."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from sksg.core.problem import Array
+
+_SIGNS = np.array([[-1.0, 1.0]])
+
+
+@np.errstate(all="ignore")
+def scores(X: Array, coef: Array, intercept: Array) -> Array | None:
+    """Return `X @ coef.T + intercept`, or None if some score is not finite, as NaN or infinity in X makes it."""
+    out = X.dot(coef.T)
+    out += intercept
+    # A sum of squares tells in one quick call, unless it overflows by itself.
+    finite = math.isfinite(out.item() if out.size == 1 else np.vdot(out, out)) or np.isfinite(out).all()
+    return out if finite else None
+
+
+def sparse_row_scores(X: Any, coef: Array, intercept: Array) -> Array | None:
+    """The same for one CSR row, and None also if that is malformed."""
+    (start, end), columns = X.indptr.tolist(), X.indices
+    if start or end != len(columns) or (end and columns.item(columns.argmin()) < 0):
+        return None
+    try:
+        return scores(
+            X.data[None],
+            coef.T.take(columns, axis=0).T if coef.flags.f_contiguous else coef.take(columns, axis=1),
+            intercept,
+        )
+    except IndexError:
+        return None
+
+
+def probabilities(scores: Array) -> Array:
+    """Return the softmax. A single score is the second class's lead over the first."""
+    if scores.shape[1] == 1:
+        return expit(scores.dot(_SIGNS))
+    out = np.exp(scores - np.maximum.reduce(scores, 1, keepdims=True))
+    return out / np.add.reduce(out, 1, keepdims=True)
