@@ -24,8 +24,8 @@ class BaseSG(CallbackSupportMixin, FittedModel):
     _progress: Progress | None = None
 
     solver_: Any
-    history_: Any = BuiltOnDemand(lambda self, live: {"history_": live.history(self.solver_.rate)})
-    t_: Any = BuiltOnDemand(lambda self, live: {"t_": live.t})
+    history_: Any = BuiltOnDemand(lambda self, stream: {"history_": stream.history(self.solver_.rate)})
+    t_: Any = BuiltOnDemand(lambda self, stream: {"t_": stream.t})
 
     @exclusive
     @with_callbacks
@@ -68,11 +68,11 @@ class BaseSG(CallbackSupportMixin, FittedModel):
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         locks = self._locks
         with locks.writer:
-            if live := self._live:
+            if stream := self._stream:
                 with locks.queue:  # Let a waiting reader in first.
                     pass
                 with locks.table:
-                    if live.learn_if_valid(self.__dict__, X, y, classes, sample_weight):
+                    if stream.learn_if_valid(self.__dict__, X, y, classes, sample_weight):
                         return self
             Call(self, Given(X, y, sample_weight), streaming=True).run(classes)
         return self
@@ -94,14 +94,14 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         """Return whether `coef_` or `intercept_` no longer is the stream's own."""
         if "coef_" not in self.__dict__ and "intercept_" not in self.__dict__:
             return False
-        assert self._live
-        return not all(map(np.array_equal, self._linear_model(), self._live.stream.coefficients()))
+        assert self._stream
+        return not all(map(np.array_equal, self._linear_model(), self._stream.learner.coefficients()))
 
     def _settle(self) -> None:
-        """Turn a live stream's state into that of any other fit."""
-        if self._live:
+        """Turn a running stream's state into that of any other fit."""
+        if self._stream:
             self.__dict__.update({name: getattr(self, name) for name in BUILT_ON_DEMAND})
-            self._progress, self._live = progress_of(self._live), None
+            self._progress, self._stream = progress_of(self._stream), None
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         """Note what `y` says about the model's outputs. Return it encoded, and their number."""

@@ -18,7 +18,7 @@ from sksg.estimators.narrowing import NarrowForm
 from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.predict import BUILT_ON_DEMAND
 from sksg.estimators.repacking import repacked
-from sksg.estimators.stream import Live
+from sksg.estimators.stream import Stream
 from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
 from sksg.estimators.training import Trained, Training, first_seed
 from sksg.fitting.history import continued, show
@@ -74,7 +74,7 @@ class Call:
             form = self._form(method, dataset.X, n_outputs)
             if streaming and method.solver.online:
                 with self._estimator._locks.table:
-                    self._learn_live(method, form, dataset)
+                    self._learn_online(method, form, dataset)
             else:
                 self._train(method, form, dataset, initial, validation)
 
@@ -137,37 +137,37 @@ class Call:
             self._callbacks.end(draft)
         self._estimator._publish(draft.__dict__)
 
-    def _learn_live(self, method: Method, form: Form, dataset: Dataset) -> None:
+    def _learn_online(self, method: Method, form: Form, dataset: Dataset) -> None:
         """Give a `scale_free` stream a chunk that needed the full checks."""
         draft = self._draft
         settings = settings_of(draft, method)
         chunk = chunk_of(dataset, settings)
         if not self._has_weight(dataset.reweighted(settings.class_weights).weight, "sample_weight"):
             return
-        live = draft._live if self._resuming else None
-        if live and live.key == key_of(draft) and not draft._was_assigned():
-            live.stream.configure(settings)
+        stream = draft._stream if self._resuming else None
+        if stream and stream.key == key_of(draft) and not draft._was_assigned():
+            stream.learner.configure(settings)
         else:
             draft._settle()
             earlier = draft._progress if self._resuming else None
             stream = new_stream(dataset.X, form.n_outputs, settings, self._start(form, always=True), earlier)
             random = (earlier.seed, earlier.draws) if earlier else (first_seed(draft.random_state), 0)
             past = (draft.t_, draft.history_) if earlier else (1.0, None)
-            live = Live(stream, Sampler(*random), key_of(draft), *past)
+            stream = Stream(stream, Sampler(*random), key_of(draft), *past)
         attributes = {name: value for name, value in vars(draft).items() if name not in BUILT_ON_DEMAND}
         attributes |= {
-            "_live": live,
+            "_stream": stream,
             "_progress": None,
             "_trained_loss": draft.loss,
             "solver_": method.solver,
         }
         attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
-        live.learn(*chunk, draft.shuffle)
+        stream.learn(*chunk, draft.shuffle)
         self._estimator._publish(attributes)
-        live.note_checked(attributes)
+        stream.note_checked(attributes)
         if draft.verbose:
-            loss, calls, seconds = live.log[-1]
-            show(calls, {"objective": loss, "seconds": seconds, "rows": live.t - 1})
+            loss, calls, seconds = stream.log[-1]
+            show(calls, {"objective": loss, "seconds": seconds, "rows": stream.t - 1})
 
     def _dataset(
         self, given: Given, suffix: str, learn: Callable[[Any], tuple[Array, int]], **checks: Any

@@ -16,12 +16,12 @@ from sksg.core.problem import MAX_SCORES, Array, can_keep_scores
 from sksg.estimators.concurrency import ThreadSafe, exclusive
 from sksg.estimators.forms import Model, as_sparse, dense
 from sksg.estimators.parameters import Parameters
-from sksg.estimators.stream import Live
+from sksg.estimators.stream import Stream
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.inputs.arrays import as_features, plain_matrix
 
 BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
-"""The attributes that a live stream builds when they are read."""
+"""The attributes that a running stream builds when they are read."""
 _OVERFLOW = "The scores overflow: X or the coefficients are too large, or the latter not finite."
 
 
@@ -55,7 +55,7 @@ class BuiltOnDemand:
     `build` returns it by name, along with any others that must be of the same moment.
     """
 
-    def __init__(self, build: Callable[[Any, Live], dict[str, Any]]) -> None:
+    def __init__(self, build: Callable[[Any, Stream], dict[str, Any]]) -> None:
         self._build = build
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -67,15 +67,15 @@ class BuiltOnDemand:
         with estimator._locks.queue, estimator._locks.table:
             own = estimator.__dict__
             if self._name not in own:
-                if not (live := own.get("_live")):
+                if not (stream := own.get("_stream")):
                     raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
-                for name, value in self._build(estimator, live).items():
+                for name, value in self._build(estimator, stream).items():
                     own.setdefault(name, value)
             return own[self._name]
 
 
-def _stream_model(estimator: "FittedModel", live: Live) -> dict[str, Any]:
-    coef, intercept = live.stream.coefficients()
+def _stream_model(estimator: "FittedModel", stream: Stream) -> dict[str, Any]:
+    coef, intercept = stream.learner.coefficients()
     return {"coef_": estimator._shaped(coef), "intercept_": intercept}
 
 
@@ -83,7 +83,7 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
     """The part of an estimator that reads its coefficients, however they were set."""
 
     _trained_loss: str | None = None
-    _live: Live | None = None
+    _stream: Stream | None = None
 
     coef_: Any = BuiltOnDemand(_stream_model)
     intercept_: Any = BuiltOnDemand(_stream_model)
@@ -91,9 +91,9 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
     def _coefficients(self) -> tuple[Any, Any]:
         """Return `coef_` and `intercept_` without storing them."""
         own = self.__dict__
-        if self._live and not ("coef_" in own and "intercept_" in own):
+        if self._stream and not ("coef_" in own and "intercept_" in own):
             with self._locks.queue, self._locks.table:
-                own = _stream_model(self, self._live) | own
+                own = _stream_model(self, self._stream) | own
         return own["coef_"], own["intercept_"]
 
     def _linear_model(self) -> tuple[Array, Array]:
@@ -148,12 +148,12 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
         own = self.__dict__
         if "coefs_" in own:
             return self._network_scores(X)
-        names, live = own.get("feature_names_in_"), own.get("_live")
+        names, stream = own.get("feature_names_in_"), own.get("_stream")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
-        if live and matrix is not None and "coef_" not in own and "intercept_" not in own:
+        if stream and matrix is not None and "coef_" not in own and "intercept_" not in own:
             locks = self._locks
             with locks.queue, locks.table:
-                if (scores := live.stream.scores(matrix)) is not None:
+                if (scores := stream.learner.scores(matrix)) is not None:
                     return scores
         self._check_fitted()
         coef, intercept = self._linear_model()
@@ -178,7 +178,7 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
         self._check_fitted()
         matrix, fixed = as_features(self, X), self._draft()
         fixed.__dict__.pop("feature_names_in_", None)
-        if self._live:
+        if self._stream:
             fixed._hold(self._linear_model())
         for rows in gen_batches(matrix.shape[0], max(1, MAX_SCORES // self._n_outputs)):
             yield fixed._scores(matrix[rows])
@@ -237,7 +237,7 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         own = self.__dict__
-        linear = own.get("_live") is not None or ("coef_" in own and "intercept_" in own)
+        linear = own.get("_stream") is not None or ("coef_" in own and "intercept_" in own)
         return linear or ("coefs_" in own and "intercepts_" in own)
 
     def __sklearn_tags__(self) -> Any:

@@ -60,8 +60,8 @@ class SGRegressor(RegressorMixin, BaseSG):
 
     @property
     def _n_outputs(self) -> int:
-        if self._live:
-            return self._live.stream.n_outputs
+        if self._stream:
+            return self._stream.learner.n_outputs
         return len(self._progress.experience) if self._progress else 0
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:

@@ -10,7 +10,7 @@ from sksg.backends import OnlineLearner
 from sksg.core.sampler import Sampler
 from sksg.core.scaling import Moments, Scaler
 from sksg.estimators.progress import Progress
-from sksg.estimators.stream import Live
+from sksg.estimators.stream import Stream
 from sksg.solvers import registry
 
 FORMAT_VERSION = 1
@@ -22,7 +22,7 @@ def to_state(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the saved form of an estimator's `__dict__`."""
     attributes = dict(attributes)
     progress = attributes.pop("_progress", None)
-    live = attributes.pop("_live", None)
+    stream = attributes.pop("_stream", None)
     trained_loss = attributes.pop("_trained_loss", None)
     described = {name: form for name, value in attributes.items() if (form := _describe(value))}
     return {
@@ -31,7 +31,7 @@ def to_state(attributes: dict[str, Any]) -> dict[str, Any]:
         "described": described,
         "progress": progress and _progress_state(progress),
         "trained_loss": trained_loss,
-        "live": live and _live_state(live),
+        "live": stream and _stream_state(stream),
     }
 
 
@@ -46,7 +46,7 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
     if state["progress"]:
         attributes["_progress"] = _rebuild_progress(state["progress"])
     if state["live"]:
-        attributes["_live"] = _rebuild_live(state["live"])
+        attributes["_stream"] = _rebuild_stream(state["live"])
     if state["trained_loss"]:
         attributes["_trained_loss"] = state["trained_loss"]
     if not _sizes_agree(attributes):
@@ -56,9 +56,9 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def _sizes_agree(attributes: dict[str, Any]) -> bool:
     """Kernels trust the training state. A model that the user has assigned is checked when it is used."""
-    if live := attributes.get("_live"):
+    if stream := attributes.get("_stream"):
         known = attributes["n_features_in_"], len(attributes.get("classes_", ()))
-        return "coef_" in attributes or (live.stream.width, live.stream.n_classes) == known
+        return "coef_" in attributes or (stream.learner.width, stream.learner.n_classes) == known
     if not (progress := attributes.get("_progress")):
         return True
     scaler, outputs, size = progress.scaler, np.size(progress.experience), np.size(progress.x)
@@ -94,28 +94,28 @@ def _rebuild(form: dict[str, Any]) -> Any:
     return _FAMILIES[form["kind"]][form["name"]](**form["parameters"])
 
 
-def _live_state(live: Live) -> dict[str, Any]:
-    random, log = (live.sampler.seed, live.sampler.draws), np.array(live.log, float)
+def _stream_state(stream: Stream) -> dict[str, Any]:
+    random, log = (stream.sampler.seed, stream.sampler.draws), np.array(stream.log, float)
     return {
-        "stream": live.stream.saved(),
+        "stream": stream.learner.saved(),
         "random": random,
-        "key": live.key,
-        "t": live.t,
-        "earlier": live.earlier,
+        "key": stream.key,
+        "t": stream.t,
+        "earlier": stream.earlier,
         "log": log,
     }
 
 
-def _rebuild_live(state: dict[str, Any]) -> Live:
-    live = Live(
+def _rebuild_stream(state: dict[str, Any]) -> Stream:
+    stream = Stream(
         OnlineLearner(**state["stream"]),
         Sampler(*state["random"]),
         state["key"],
         state["t"],
         state["earlier"],
     )
-    live.log.extend((loss, int(calls), seconds) for loss, calls, seconds in state["log"].tolist())
-    return live
+    stream.log.extend((loss, int(calls), seconds) for loss, calls, seconds in state["log"].tolist())
+    return stream
 
 
 def _progress_state(progress: Progress) -> dict[str, Any]:

@@ -17,13 +17,13 @@ EMPTY = np.empty(0)
 _ONE_ROW = np.zeros(1, np.uint32)
 
 
-class Live:
+class Stream:
     """The stream, the random state, and the record of the latest calls."""
 
     def __init__(
-        self, stream: OnlineLearner, sampler: Sampler, key: list[Any], t: float, earlier: History | None
+        self, learner: OnlineLearner, sampler: Sampler, key: list[Any], t: float, earlier: History | None
     ) -> None:
-        self.stream, self.sampler, self.t, self.earlier = stream, sampler, t, earlier
+        self.learner, self.sampler, self.t, self.earlier = learner, sampler, t, earlier
         self.key = key
         """The parameters that give the stream's numbers their meaning."""
         self.log: deque[tuple[float, int, float]] = deque(maxlen=STREAM_ENTRIES)
@@ -35,18 +35,18 @@ class Live:
         _, calls, seconds = log[-1] if log else (0.0, 0, 0.0)
         try:
             order = _ONE_ROW if n == 1 else np.arange(n, dtype=np.uint32)
-            loss = self.stream.learn(
+            loss = self.learner.learn(
                 X, targets, weights, self.sampler.shuffled(order) if shuffle and n > 1 else order
             )
             self.t = t + n
             log.append((loss, calls + 1, seconds + perf_counter() - start))
         except BaseException:
-            self.stream.undo()
+            self.learner.undo()
             self.t, self.sampler.draws = t, draws
             if log and log[-1][1] > calls:
                 log.pop()
             raise
-        self.stream.commit()
+        self.learner.commit()
 
     def history(self, rate: float) -> History:
         objective, passes, seconds = np.array(self.log, float).reshape(-1, 3).T
@@ -81,17 +81,17 @@ class Live:
                 y = [self._codes[label] for label in _as_list(y)]
         except (ValueError, TypeError, KeyError, AttributeError):
             return False
-        stream = self.stream
-        X = plain_matrix(X, self._names, stream.width)
+        learner = self.learner
+        X = plain_matrix(X, self._names, learner.width)
         if X is None:
             return False
         n = X.shape[0]
-        targets = plain_numbers(y, n, 1 if self._classes else stream.n_outputs)
+        targets = plain_numbers(y, n, 1 if self._classes else learner.n_outputs)
         weights = EMPTY if weights is None else plain_numbers(weights, n, 1)
         if targets is None or weights is None:
             return False
         weights = weights if weights is EMPTY else weights[:, 0]
-        if not stream.accepts(X, targets, weights):
+        if not learner.accepts(X, targets, weights):
             return False
         self.learn(X, targets, weights, self._shuffle)
         return True

@@ -10,7 +10,7 @@ from sksg.core.problem import Array
 from sksg.core.scaling import LARGEST, Scaler
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
 from sksg.estimators.progress import Progress
-from sksg.estimators.stream import Live, has_numeric_labels
+from sksg.estimators.stream import Stream, has_numeric_labels
 from sksg.inputs.labels import weights_by_class
 from sksg.solvers import ScaleFree
 
@@ -68,16 +68,16 @@ def chunk_of(dataset: Dataset, settings: Settings) -> tuple[Any, Array, Array]:
     return X, targets, np.empty(0) if dataset.weights is None else np.array(dataset.weights)
 
 
-def progress_of(live: Live) -> Progress:
+def progress_of(stream: Stream) -> Progress:
     """Return a stream's state as any solver takes it up."""
-    seed = live.stream.seed()
+    seed = stream.learner.seed()
     assert seed.scaler.feature_moments
-    scaler = seed.scaler if live.key[2] else Scaler()
+    scaler = seed.scaler if stream.key[2] else Scaler()
     return Progress(
         scaler=scaler,
         x=scaler.from_user(seed.coef, seed.intercept),
-        seed=live.sampler.seed,
-        draws=live.sampler.draws,
+        seed=stream.sampler.seed,
+        draws=stream.sampler.draws,
         rows_seen=seed.rows,
         n_rows=seed.rows,
         weight=seed.scaler.feature_moments.weight,
