@@ -14,7 +14,6 @@ from sksg.estimators.concurrency import exclusive
 from sksg.estimators.fit import Call, Given
 from sksg.estimators.predict import BUILT_ON_DEMAND, BuiltOnDemand, FittedModel
 from sksg.estimators.progress import Progress
-from sksg.estimators.streaming import progress_of
 
 
 class BaseSG(CallbackSupportMixin, FittedModel):
@@ -95,13 +94,13 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         if "coef_" not in self.__dict__ and "intercept_" not in self.__dict__:
             return False
         assert self._stream
-        return not all(map(np.array_equal, self._linear_model(), self._stream.learner.coefficients()))
+        return not all(map(np.array_equal, self._linear_model(), self._stream.coefficients()))
 
     def _settle(self) -> None:
         """Turn a running stream's state into that of any other fit."""
         if self._stream:
             self.__dict__.update({name: getattr(self, name) for name in BUILT_ON_DEMAND})
-            self._progress, self._stream = progress_of(self._stream), None
+            self._progress, self._stream = self._stream.progress(), None
 
     def _learn_targets(self, y: Any, classes: Any, resuming: bool, streaming: bool) -> tuple[Array, int]:
         """Note what `y` says about the model's outputs. Return it encoded, and their number."""

@@ -105,7 +105,8 @@ class SGClassifier(ClassifierMixin, BaseSG):
             return shares / shares.sum(axis=1, keepdims=True)
         if type(scores) is not np.ndarray:
             return np.exp(self._log_probabilities(scores))
-        return backends.probabilities(scores if scores.shape[1] == 1 else self._logits(scores))
+        running = self._stream is not None and not self._stream.loaded
+        return backends.probabilities(scores if scores.shape[1] == 1 else self._logits(scores), running)
 
     @available_if(_has_probabilities)
     @where_the_data_is

@@ -11,21 +11,21 @@ from sklearn.base import is_regressor
 from sksg.backends import NUMPY, Architecture, choose, in_memory, is_lazy, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
-from sksg.core.sampler import Sampler
+from sksg.core.scaling import Scaler
 from sksg.estimators.callbacks import CallbackReporter
 from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model, snapshot
 from sksg.estimators.narrowing import NarrowForm
 from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.predict import BUILT_ON_DEMAND
+from sksg.estimators.progress import Progress
 from sksg.estimators.repacking import repacked
-from sksg.estimators.stream import Stream
-from sksg.estimators.streaming import chunk_of, key_of, new_stream, settings_of
+from sksg.estimators.stream import Stream, settings_of
 from sksg.estimators.training import Trained, Training, first_seed
 from sksg.fitting.history import continued, show
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
 from sksg.inputs import labels
-from sksg.inputs.arrays import as_dataset, as_features, check_finite
+from sksg.inputs.arrays import as_dataset, as_features
 
 
 class Given(NamedTuple):
@@ -44,8 +44,10 @@ class Call:
         self._estimator, self._given, self._streaming = estimator, given, streaming
         self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
         self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
-        self._elsewhere = "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
-        self._scans_late = not (streaming or self._elsewhere)
+        self._other_backend = (
+            "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
+        )
+        self._scans_late = not (streaming or self._other_backend)
         # Without callbacks, their tasks would take longer than a small epoch.
         self._callbacks = (
             CallbackReporter(estimator, *given)
@@ -70,7 +72,7 @@ class Call:
             dataset, n_outputs = self._dataset(self._given, "", learn, scan=not self._scans_late, **checks)
             if not (streaming or resuming or is_regressor(draft)):
                 labels.refuse_identifiers(len(draft.classes_), dataset.X.shape[0])
-            method = resolve(draft, streaming, dataset.X, n_outputs, self._elsewhere)
+            method = resolve(draft, streaming, dataset.X, n_outputs, self._other_backend)
             form = self._form(method, dataset.X, n_outputs)
             if streaming and method.solver.online:
                 with self._estimator._locks.table:
@@ -107,67 +109,65 @@ class Call:
             start=self._start(form, initial),
             earlier_objective=draft.history_["objective"][-1:].sum() if earlier else np.inf,
             seed=seed,
+            is_finite=not self._scans_late,
             n_jobs=1 if self._lazy else draft.n_jobs,
         )
-        if not self._elsewhere:
+        if not self._other_backend:
             training, dataset, held_out = repacked(training, dataset, held_out)
-        # The scaler's pass finds NaN and infinity for free, but only in the rows that it reads.
-        if self._scans_late and (not draft.standardize or dataset.members is not None):
-            check_finite(dataset.X, "X", draft.n_jobs)
         trained = training.run(
             dataset, held_out, partial(self._callbacks.epoch, draft) if self._callbacks else None
         )
-        self._commit(training, trained, totals, dataset.n_rows)
+        self._take_up(training, trained, totals, dataset.n_rows)
 
-    def _commit(self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
+    def _take_up(self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
         draft, streaming, (progress, outcome, eta0) = self._draft, self._streaming, trained
         form, method, earlier = training.form, training.method, training.earlier
         draft._hold(model := form.to_user(progress.scaler, progress.model))
         progress = form.widen(progress) if isinstance(form, NarrowForm) else progress
         mark = snapshot(model) if streaming else None
         draft._progress = replace(progress, class_totals=class_totals, snapshot=mark)
-        draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
-        draft.n_iter_, draft.converged_ = outcome.n_iter, outcome.converged
-        draft.optimality_ = outcome.optimality
         draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * n_rows
         draft.history_ = (
             continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
         )
-        if self._callbacks:
-            self._callbacks.end(draft)
-        self._estimator._publish(draft.__dict__)
+        self._commit(method, eta0, outcome.n_iter, outcome.converged, outcome.optimality)
 
     def _learn_online(self, method: Method, form: Form, dataset: Dataset) -> None:
-        """Give a `scale_free` stream a chunk that needed the full checks."""
+        """Give an online solver a chunk that needed the full checks."""
         draft = self._draft
         settings = settings_of(draft, method)
-        chunk = chunk_of(dataset, settings)
         if not self._has_weight(dataset.reweighted(settings.class_weights).weight, "sample_weight"):
             return
         stream = draft._stream if self._resuming else None
-        if stream and stream.key == key_of(draft) and not draft._was_assigned():
+        if stream and stream.key == Stream.key_of(draft) and not draft._was_assigned():
             stream.learner.configure(settings)
         else:
             draft._settle()
             earlier = draft._progress if self._resuming else None
-            stream = new_stream(dataset.X, form.n_outputs, settings, self._start(form, always=True), earlier)
-            random = (earlier.seed, earlier.draws) if earlier else (first_seed(draft.random_state), 0)
-            past = (draft.t_, draft.history_) if earlier else (1.0, None)
-            stream = Stream(stream, Sampler(*random), key_of(draft), *past)
-        attributes = {name: value for name, value in vars(draft).items() if name not in BUILT_ON_DEMAND}
-        attributes |= {
-            "_stream": stream,
-            "_progress": None,
-            "_trained_loss": draft.loss,
-            "solver_": method.solver,
-        }
-        attributes |= {"eta0_": settings.rate, "n_iter_": 1, "converged_": False, "optimality_": np.nan}
-        stream.learn(*chunk, draft.shuffle)
-        self._estimator._publish(attributes)
-        stream.note_checked(attributes)
+            past = earlier or Progress(scaler=Scaler(), x=np.empty(0), seed=first_seed(draft.random_state))
+            stream = Stream.start(
+                draft, dataset.X, form.n_outputs, settings, self._start(form, always=True), past
+            )
+            if earlier:
+                stream.t, stream.earlier = draft.t_, draft.history_
+        for name in BUILT_ON_DEMAND:
+            draft.__dict__.pop(name, None)
+        draft._stream, draft._progress = stream, None
+        stream.learn_checked(dataset, settings.labels, draft.shuffle)
+        self._commit(method, settings.rate, n_iter=1, converged=False, optimality=np.nan)
+        stream.note_checked(vars(draft))
         if draft.verbose:
             loss, calls, seconds = stream.log[-1]
             show(calls, {"objective": loss, "seconds": seconds, "rows": stream.t - 1})
+
+    def _commit(self, method: Method, eta0: float, n_iter: int, converged: bool, optimality: float) -> None:
+        """Make the draft the estimator. This is the only step that others can see."""
+        draft = self._draft
+        draft.solver_, draft.eta0_, draft._trained_loss = method.solver, eta0, draft.loss
+        draft.n_iter_, draft.converged_, draft.optimality_ = n_iter, converged, optimality
+        if self._callbacks:
+            self._callbacks.end(draft)
+        self._estimator._publish(draft.__dict__)
 
     def _dataset(
         self, given: Given, suffix: str, learn: Callable[[Any], tuple[Array, int]], **checks: Any

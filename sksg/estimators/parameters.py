@@ -78,8 +78,8 @@ class Method(NamedTuple):
         return self._replace(solver=auto.choose(job), job=job)
 
 
-def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: str) -> Method:
-    """Check in combination what `check_each` has checked. `elsewhere` names any backend but the CPU's own."""
+def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, other_backend: str) -> Method:
+    """Check in combination what `check_each` has checked. `other_backend` names any but the CPU's."""
     penalty = Penalty.named(p.penalty, p.alpha, p.l1_ratio)
     loss = LOSSES[p.loss].for_outputs(n_outputs)
     parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
@@ -104,14 +104,14 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, elsewhere: s
             one_go=one_go,
             shape=(X.shape[0], X.shape[1], n_outputs),
             sparse=sparse,
-            row_by_row=not elsewhere,
+            row_by_row=not other_backend,
         )
         solver = auto.choose(job)
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
     method = Method(loss, parameter, penalty, solver, schedule, eta0, batch_size, hidden, job)
-    _check_combination(method, elsewhere)
+    _check_combination(method, other_backend)
     if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
         raise ValueError(
             f"{type(solver).__name__} takes at most {MAX_ROWS} rows. Use solver='newton' or 'gd'."
@@ -189,7 +189,7 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
     return schedule, eta0
 
 
-def _check_combination(method: Method, elsewhere: str) -> None:
+def _check_combination(method: Method, other_backend: str) -> None:
     solver, schedule = method.solver, method.schedule
 
     def refuse(what: str, able: Any) -> None:
@@ -199,8 +199,8 @@ def _check_combination(method: Method, elsewhere: str) -> None:
 
     if method.hidden:
         refuse("hidden_layer_sizes", lambda s: s.takes_networks)
-    if elsewhere:
-        refuse(elsewhere, lambda s: not s.row_by_row)
+    if other_backend:
+        refuse(other_backend, lambda s: not s.row_by_row)
     if isinstance(schedule, LineSearch):
         refuse(f"learning_rate={schedule!r}", lambda s: isinstance(schedule, s.searches))
     if schedule or method.eta0:

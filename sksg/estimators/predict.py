@@ -22,6 +22,7 @@ from sksg.inputs.arrays import as_features, plain_matrix
 
 BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
 """The attributes that a running stream builds when they are read."""
+_FLOAT = np.dtype(np.float64)
 _OVERFLOW = "The scores overflow: X or the coefficients are too large, or the latter not finite."
 
 
@@ -74,8 +75,10 @@ class BuiltOnDemand:
             return own[self._name]
 
 
-def _stream_model(estimator: "FittedModel", stream: Stream) -> dict[str, Any]:
-    coef, intercept = stream.learner.coefficients()
+def _stream_model(estimator: "FittedModel", stream: Stream, for_user: bool = True) -> dict[str, Any]:
+    coef, intercept = stream.coefficients()
+    if stream.loaded and for_user:
+        coef, intercept = coef.copy("K"), intercept.copy()
     return {"coef_": estimator._shaped(coef), "intercept_": intercept}
 
 
@@ -93,12 +96,19 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
         own = self.__dict__
         if self._stream and not ("coef_" in own and "intercept_" in own):
             with self._locks.queue, self._locks.table:
-                own = _stream_model(self, self._stream) | own
+                own = _stream_model(self, self._stream, for_user=False) | own
         return own["coef_"], own["intercept_"]
 
     def _linear_model(self) -> tuple[Array, Array]:
         """Return those as float64, a row and an intercept per output. Users may have assigned anything."""
         coef, intercept = self._coefficients()
+        if type(coef) is type(intercept) is np.ndarray and coef.dtype is intercept.dtype is _FLOAT:
+            rows = coef[None] if coef.ndim == 1 else coef
+            if (
+                rows.shape == (*intercept.shape, self.__dict__.get("n_features_in_"))
+                and len(rows) == self._n_outputs
+            ):
+                return rows, intercept
         rows = np.asarray(coef if type(coef) is np.ndarray else dense(coef), np.float64)
         rows, intercepts = rows[None] if rows.ndim == 1 else rows, np.array(intercept, np.float64, ndmin=1)
         outputs = self._n_outputs or len(np.atleast_1d(rows))
@@ -150,7 +160,13 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
             return self._network_scores(X)
         names, stream = own.get("feature_names_in_"), own.get("_stream")
         matrix = plain_matrix(X, None if names is None else names.tolist(), own.get("n_features_in_", -1))
-        if stream and matrix is not None and "coef_" not in own and "intercept_" not in own:
+        if (
+            stream
+            and not stream.loaded
+            and matrix is not None
+            and "coef_" not in own
+            and "intercept_" not in own
+        ):
             locks = self._locks
             with locks.queue, locks.table:
                 if (scores := stream.learner.scores(matrix)) is not None:
@@ -223,7 +239,7 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
     def densify(self) -> Self:
         """Store `coef_` as an array, and return the estimator."""
         self._check_fitted()
-        self.coef_ = self._shaped(self._linear_model()[0])
+        self.coef_ = self._shaped(self._linear_model()[0].copy("K"))
         return self
 
     @exclusive

@@ -13,8 +13,25 @@ from sksg.estimators.progress import Progress
 from sksg.estimators.stream import Stream
 from sksg.solvers import registry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+# What is saved of `Progress` and `Moments`. To rename a field, map its old name in `from_state`.
+_PROGRESS = (
+    *("x", "average", "n_averaged", "seed", "draws", "steps", "rows_seen", "solver_key", "solver_state"),
+    *(
+        "schedule_key",
+        "schedule_memory",
+        "n_rows",
+        "young",
+        "weight",
+        "baseline",
+        "experience",
+        "class_totals",
+    ),
+)
+_MOMENTS = "weight", "nonzero", "mean", "variance", "peak"
+
+_DAMAGED = "This saved model is damaged: the sizes of its arrays disagree."
 _FAMILIES: dict[str, dict[str, Any]] = {"solver": registry.BY_NAME, "schedule": schedules.BY_NAME}
 
 
@@ -50,7 +67,7 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
     if state["trained_loss"]:
         attributes["_trained_loss"] = state["trained_loss"]
     if not _sizes_agree(attributes):
-        raise ValueError("This saved model is damaged: the sizes of its arrays disagree.")
+        raise ValueError(_DAMAGED)
     return attributes
 
 
@@ -96,7 +113,10 @@ def _rebuild(form: dict[str, Any]) -> Any:
 
 def _stream_state(stream: Stream) -> dict[str, Any]:
     random, log = (stream.sampler.seed, stream.sampler.draws), np.array(stream.log, float)
+    coef, intercept = stream.coefficients()
+    used = np.flatnonzero(coef.any(axis=0))
     return {
+        "model": (used, coef[:, used], intercept),
         "stream": stream.learner.saved(),
         "random": random,
         "key": stream.key,
@@ -115,15 +135,26 @@ def _rebuild_stream(state: dict[str, Any]) -> Stream:
         state["earlier"],
     )
     stream.log.extend((loss, int(calls), seconds) for loss, calls, seconds in state["log"].tolist())
+    if "model" in state:  # Format 1 leaves it to the learner.
+        (used, weights, intercept), learner = state["model"], stream.learner
+        if (weights.shape, intercept.shape) != ((learner.n_outputs, len(used)), (learner.n_outputs,)):
+            raise ValueError(_DAMAGED)
+        coef = np.zeros((learner.width, learner.n_outputs)).T
+        coef[:, used] = weights
+        stream.loaded = coef, np.array(intercept)
     return stream
+
+
+def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
 
 
 def _progress_state(progress: Progress) -> dict[str, Any]:
     scaler = progress.scaler
-    return {name: value for name, value in vars(progress).items() if name not in ("cache", "snapshot")} | {
+    return _fields(progress, _PROGRESS) | {
         "scaler": {
-            "features": scaler.feature_moments and scaler.feature_moments._asdict(),
-            "target": scaler.target_moments and scaler.target_moments._asdict(),
+            "features": scaler.feature_moments and _fields(scaler.feature_moments, _MOMENTS),
+            "target": scaler.target_moments and _fields(scaler.target_moments, _MOMENTS),
             "centres": scaler.centres,
             "log_link": scaler.log_link,
         }

@@ -1,4 +1,4 @@
-"""A `scale_free` stream as an estimator holds it, and the quick way through `partial_fit`."""
+"""The state of an online solver between calls to `partial_fit`, which cost the chunk's entries alone."""
 
 import copy
 from collections import deque
@@ -7,31 +7,102 @@ from typing import Any
 
 import numpy as np
 
-from sksg.backends import OnlineLearner
+from sksg.backends import OnlineLearner, Settings, StartingModel
+from sksg.compiling.jit import Kernel
+from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
+from sksg.core.scaling import LARGEST, Scaler
+from sksg.estimators.forms import Model
+from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
+from sksg.estimators.progress import Progress
 from sksg.fitting.history import STREAM_ENTRIES, History, continued
 from sksg.inputs.arrays import plain_matrix, plain_numbers
+from sksg.inputs.labels import weights_by_class
 
 EMPTY = np.empty(0)
 _ONE_ROW = np.zeros(1, np.uint32)
 
 
 class Stream:
-    """The stream, the random state, and the record of the latest calls."""
+    """The learner, the random state, and the record of the latest calls."""
 
     def __init__(
-        self, learner: OnlineLearner, sampler: Sampler, key: list[Any], t: float, earlier: History | None
+        self,
+        learner: OnlineLearner,
+        sampler: Sampler,
+        key: list[Any],
+        t: float = 1.0,
+        earlier: History | None = None,
     ) -> None:
-        self.learner, self.sampler, self.t, self.earlier = learner, sampler, t, earlier
-        self.key = key
-        """The parameters that give the stream's numbers their meaning."""
+        self.learner, self.sampler, self.key, self.t, self.earlier = learner, sampler, key, t, earlier
         self.log: deque[tuple[float, int, float]] = deque(maxlen=STREAM_ENTRIES)
+        self.loaded: Model | None = None
+        """The model as it was saved, until it learns again. Predicting from it compiles nothing."""
         self._checked: dict[str, Any] = {}
 
-    def learn(self, X: Any, targets: Array, weights: Array, shuffle: bool) -> None:
+    @staticmethod
+    def key_of(p: Any) -> list[Any]:
+        """Return the parameters that give a learner's numbers their meaning."""
+        return [p.loss, bool(p.fit_intercept), bool(p.standardize)]
+
+    @classmethod
+    def start(
+        cls, p: Any, X: Any, n_outputs: int, settings: Settings, model: Model | None, earlier: Progress
+    ) -> "Stream":
+        """Carry on from a model, if any, and from what another solver has seen."""
+        old, experience = earlier.scaler, np.broadcast_to(earlier.experience, n_outputs)
+        scaler = Scaler(
+            old.feature_moments, old.target_moments, settings.fit_intercept, settings.loss.log_link
+        )
+        given = model and StartingModel(*model, scaler, earlier.n_rows, experience, earlier.class_totals)
+        learner = OnlineLearner.start(X, n_outputs, settings, given)
+        return cls(learner, Sampler(earlier.seed, earlier.draws), cls.key_of(p))
+
+    def progress(self) -> Progress:
+        """Return the state as any other solver takes it up."""
+        seen, (_, _, standardize) = self.learner.seed(), self.key
+        assert seen.scaler.feature_moments
+        scaler = seen.scaler if standardize else Scaler()
+        return Progress(
+            scaler=scaler,
+            x=scaler.from_user(seen.coef, seen.intercept),
+            seed=self.sampler.seed,
+            draws=self.sampler.draws,
+            rows_seen=seen.rows,
+            n_rows=seen.rows,
+            weight=seen.scaler.feature_moments.weight,
+            experience=seen.experience,
+            class_totals=seen.class_totals,
+        )
+
+    def coefficients(self) -> Model:
+        """The caller must not change them."""
+        return self.loaded or self.learner.coefficients()
+
+    def learn_checked(self, dataset: Dataset, labels: Array | None, shuffle: bool) -> None:
+        """Learn from a chunk that has had the full checks. `labels` are those of the `Settings`."""
+        X = dataset.X
+        named = {
+            "X": X if isinstance(X, np.ndarray) else X.data,
+            "y": dataset.targets,
+            "sample_weight": dataset.weights,
+        }
+        for name, values in named.items():
+            if values is not None and float(max(values.max(initial=0), -values.min(initial=0))) > LARGEST:
+                raise ValueError(f"{name} has a value beyond {LARGEST:g}, which overflows. Change its units.")
+        targets = np.array(dataset.targets) if labels is None else labels[dataset.class_numbers][:, None]
+        self._learn(X, targets, EMPTY if dataset.weights is None else np.array(dataset.weights), shuffle)
+
+    def _learn(self, X: Any, targets: Array, weights: Array, shuffle: bool) -> None:
         """Learn from a valid chunk. If that fails or is interrupted, nothing has changed."""
-        start, n, log, t, draws = perf_counter(), len(targets), self.log, self.t, self.sampler.draws
+        start, n, log, t, draws = (
+            perf_counter() - Kernel.seconds,
+            len(targets),
+            self.log,
+            self.t,
+            self.sampler.draws,
+        )
         _, calls, seconds = log[-1] if log else (0.0, 0, 0.0)
         try:
             order = _ONE_ROW if n == 1 else np.arange(n, dtype=np.uint32)
@@ -39,13 +110,14 @@ class Stream:
                 X, targets, weights, self.sampler.shuffled(order) if shuffle and n > 1 else order
             )
             self.t = t + n
-            log.append((loss, calls + 1, seconds + perf_counter() - start))
+            log.append((loss, calls + 1, seconds + perf_counter() - Kernel.seconds - start))
         except BaseException:
             self.learner.undo()
             self.t, self.sampler.draws = t, draws
             if log and log[-1][1] > calls:
                 log.pop()
             raise
+        self.loaded = None
         self.learner.commit()
 
     def history(self, rate: float) -> History:
@@ -63,7 +135,7 @@ class Stream:
         self._classes = None if classes is None else classes.tolist()
         self._codes = (
             None
-            if classes is None or has_numeric_labels(classes)
+            if classes is None or _has_numeric_labels(classes)
             else {c: k for k, c in enumerate(classes.tolist())}
         )
         # These can be changed in place, without the estimator's knowledge.
@@ -93,11 +165,30 @@ class Stream:
         weights = weights if weights is EMPTY else weights[:, 0]
         if not learner.accepts(X, targets, weights):
             return False
-        self.learn(X, targets, weights, self._shuffle)
+        self._learn(X, targets, weights, self._shuffle)
         return True
 
 
-def has_numeric_labels(classes: Array) -> bool:
+def settings_of(p: Any, method: Method) -> Settings:
+    """Return the estimator's parameters as a learner takes them."""
+    solver: Any = method.solver
+    settings = Settings(
+        loss=method.loss,
+        parameter=-AUTOMATIC_WIDTH if method.loss_parameter is None else method.loss_parameter,
+        penalty=method.penalty,
+        fit_intercept=p.fit_intercept,
+        standardize=p.standardize,
+        rate=solver.rate,
+        memory=solver.memory or np.inf,
+    )
+    if (classes := getattr(p, "classes_", None)) is None:
+        return settings
+    labels = classes.astype(float) if _has_numeric_labels(classes) else np.arange(float(len(classes)))
+    by_class = weights_by_class(p.class_weight, classes, np.ones(len(classes)))
+    return settings._replace(labels=labels, class_weights=by_class, balanced=isinstance(p.class_weight, str))
+
+
+def _has_numeric_labels(classes: Array) -> bool:
     """Return whether the labels can stand for themselves as floats."""
     return classes.dtype.kind in "biuf" and bool(np.abs(classes.astype(float)).max() < 2**52)
 

@@ -52,6 +52,8 @@ class Training:
     """Coefficients and intercepts to start from, in the user's units, instead of the earlier ones."""
     earlier_objective: float
     seed: int
+    is_finite: bool
+    """Whether X is known to be."""
     n_jobs: int | None
     """The threads for each matrix, which may be one of many blocks."""
 
@@ -121,12 +123,16 @@ class Training:
 
     def _scaler(self, dataset: Dataset, so_far: Scaler) -> Scaler:
         p = self.parameters
-        if not p.standardize:
-            return Scaler()
-
         measure = partial(_measured, self.backend, self.regression, self.n_jobs)
         with np.errstate(all="ignore"):
-            features, targets = dataset.total(measure, _merged)
+            features, targets = dataset.total(measure, _merged) if p.standardize else (None, None)
+            # Finite means spare a pass, if they are of all the rows.
+            if not (
+                self.is_finite or (features and dataset.members is None and np.isfinite(features.mean).all())
+            ):
+                check_finite(dataset.X, "X", self.n_jobs)
+            if not features:
+                return Scaler()
             if targets and so_far.target_moments and self.earlier and self.earlier.n_rows >= _SETTLED:
                 targets = targets.held_near(so_far.target_moments)
             found = _merged((so_far.feature_moments, so_far.target_moments), (features, targets))
@@ -229,13 +235,8 @@ def _measured(backend: Backend, regression: bool, n_jobs: int | None, dataset: D
     # Weights as large as 1e300 are as good as any, but their products with squares are not.
     given = None if dataset.weights is None else dataset.weights / dataset.weight, dataset.members, n_jobs
     features = backend.device.column_moments(dataset.X, *given)._replace(weight=dataset.weight)
-    if backend.device.xp is np and not np.isfinite(features.mean).all():
-        check_finite(dataset.X, "X")
-    targets = (
-        (backend if backend.device.xp is np else NUMPY).device.column_moments(dataset.targets, *given)
-        if regression
-        else None
-    )
+    host = backend if backend.device.xp is np else NUMPY
+    targets = host.device.column_moments(dataset.targets, *given) if regression else None
     return features, targets and targets._replace(weight=dataset.weight)
 
 

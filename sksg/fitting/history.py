@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array, Problem
 
 History = dict[str, Array]
@@ -13,24 +14,29 @@ History = dict[str, Array]
 STREAM_ENTRIES = 1000
 
 
+def _clock() -> float:
+    """Return seconds from a clock that stands still while kernels compile."""
+    return time.perf_counter() - Kernel.seconds
+
+
 class Recorder:
     """Collects entries, and keeps the cost of looking on out of `passes` and `seconds`."""
 
     def __init__(self, problem: Problem, verbose: bool) -> None:
         self._problem, self._verbose = problem, verbose
-        self._start = time.perf_counter()
+        self._start = _clock()
         self._entries: list[dict[str, float]] = []
 
     @contextmanager
     def uncounted(self, timed: bool = False) -> Iterator[None]:
-        start, evaluations = time.perf_counter(), self._problem.evaluations
+        start, evaluations = _clock(), self._problem.evaluations
         yield
         self._problem.evaluations = evaluations
         if not timed:
-            self._start += time.perf_counter() - start
+            self._start += _clock() - start
 
     def add(self, objective: float, **others: float) -> None:
-        passes, seconds = self._problem.evaluations / self._problem.n_rows, time.perf_counter() - self._start
+        passes, seconds = self._problem.evaluations / self._problem.n_rows, _clock() - self._start
         self._entries.append({"objective": objective, "passes": passes, "seconds": seconds, **others})
         if self._verbose:
             show(len(self._entries), self._entries[-1])
