@@ -112,7 +112,7 @@ class Curvature(ABC):
 
     @abstractmethod
     def drift(self, evaluation: Evaluation) -> float:
-        """Return the most by which the last `matrix` can overstate the Hessian at `evaluation`, as a factor."""
+        """Return the largest factor by which the last `matrix` can overstate the Hessian here."""
 
     @abstractmethod
     def cost(self, detail: Detail | None = None) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from sksg.core.problem import Array, Problem, SecondOrder
-from sksg.solvers.newton.iteration import MAX_MATRIX
+from sksg.solvers.newton.reuse import MAX_MATRIX
 
 _FAR = 10  # Times the way that the fit has gone in a direction.
 _PLAIN_RISE = 100  # Allowances. A direction that matters less may be that of collinear columns.

@@ -11,7 +11,7 @@ from sksg.core.checks import check_number
 from sksg.core.problem import Problem, RowByRow
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Epoch, Run, StepFree
-from sksg.solvers.newton.iteration import MAX_MATRIX
+from sksg.solvers.newton.reuse import MAX_MATRIX
 from sksg.solvers.newton.solver import newton_epochs
 from sksg.solvers.registry import register
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.solvers.newton import iteration
+from sksg.solvers.newton import reuse
 from tests.reference import parameters
 from tests.samples import NAMES, TASKS, estimator, make, outputs, short_budget
 from tests.solvers.test_default import excess
@@ -54,10 +54,10 @@ def test_the_default_fit_on_sorted_empty_and_uneven_blocks(task, standardize, la
     assert_allclose(outputs(model, blocks(X, layout)).compute(), outputs(expected, X), atol=1e-5)
 
 
-@pytest.mark.parametrize("limit", [0, 300, iteration.MAX_MATRIX])
+@pytest.mark.parametrize("limit", [0, 300, reuse.MAX_MATRIX])
 @pytest.mark.parametrize("given", [{"penalty": "l1"}, {"loss": "hinge"}, {"loss": "squared_hinge"}], ids=str)
 def test_other_objectives(given, limit, monkeypatch):
-    monkeypatch.setattr(iteration, "MAX_MATRIX", limit)
+    monkeypatch.setattr(reuse, "MAX_MATRIX", limit)
     X, y, _ = data("multiclass")
     with dask.config.set(scheduler="synchronous"):
         model = SGClassifier(alpha=0.01, epsilon=0.1, **given).fit(da.from_array(X, 120), y)

@@ -9,7 +9,7 @@ from sksg import SGClassifier, solvers
 from sksg.backends.base import summed
 from sksg.core import problem
 from sksg.estimators import predict as fitted_model
-from sksg.solvers.newton import iteration
+from sksg.solvers.newton import reuse
 from tests.samples import make, short_budget
 from tests.solvers.test_default import excess
 
@@ -40,11 +40,11 @@ def test_one_row_for_each_of_a_few_classes_is_no_fault():
     assert SGClassifier().fit(X, y).score(X, y) == 1
 
 
-@pytest.mark.parametrize("limit", [0, 2000, iteration.MAX_MATRIX], ids=["diagonal", "blocks", "matrix"])
+@pytest.mark.parametrize("limit", [0, 2000, reuse.MAX_MATRIX], ids=["diagonal", "blocks", "matrix"])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("given", [{}, {"penalty": "l1"}, {"loss": "squared_hinge"}], ids=str)
 def test_a_fit_in_chunks_reaches_the_optimum(given, layout, limit, little_memory, monkeypatch):
-    monkeypatch.setattr(iteration, "MAX_MATRIX", limit)
+    monkeypatch.setattr(reuse, "MAX_MATRIX", limit)
     (X, y), weights = clusters(700, 34, 2), np.arange(700) % 7
     model = SGClassifier(alpha=1e-3, **given).fit(layout(X), y, sample_weight=weights)
     assert model.converged_ and excess(model, X, y, weights) < 1e-6

@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from sklearn.linear_model import LassoLars
 
 from sksg import SGClassifier, SGRegressor
-from sksg.solvers.newton import iteration
+from sksg.solvers.newton import reuse
 from tests import awkward
 from tests.reference import Objective, parameters, standardized
 from tests.samples import PENALTIES, make, short_budget
@@ -100,7 +100,7 @@ def test_a_signal_in_the_difference_of_two_timestamps(width, penalty, seed):
 @pytest.mark.parametrize("case", [*SMOOTH[::3], SMOOTH[5], KINKED[0]], ids=str)
 @pytest.mark.parametrize("traits", [("scales", "offsets"), ("collinear", "weights")], ids=str)
 def test_without_the_whole_hessian(traits, case, penalty, layout, limit, monkeypatch):
-    monkeypatch.setattr(iteration, "MAX_MATRIX", limit)
+    monkeypatch.setattr(reuse, "MAX_MATRIX", limit)
     check(case, 1e-3 if case in KINKED else 1e-6, traits, penalty, -3, False, layout, 0)
 
 

@@ -8,7 +8,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from sksg import SGClassifier, SGRegressor
-from sksg.solvers.newton import iteration
+from sksg.solvers.newton import reuse
 from tests.reference import Objective, parameters
 from tests.samples import NAMES, estimator, make
 from tests.solvers.test_default import KINKED, SMOOTH
@@ -52,11 +52,11 @@ def test_redundant_columns(case, columns, standardize, layout):
     check_redundant(case, X, y, REDUNDANT[columns](X), layout, penalty=None, standardize=standardize)
 
 
-@pytest.mark.parametrize("limit", [0, 200, iteration.MAX_MATRIX], ids=["diagonal", "blocks", "matrix"])
+@pytest.mark.parametrize("limit", [0, 200, reuse.MAX_MATRIX], ids=["diagonal", "blocks", "matrix"])
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("case", [SMOOTH[0], SMOOTH[3], SMOOTH[5], KINKED[3]], ids=str)
 def test_all_of_them_on_many_rows(case, standardize, limit, monkeypatch):
-    monkeypatch.setattr(iteration, "MAX_MATRIX", limit)
+    monkeypatch.setattr(reuse, "MAX_MATRIX", limit)
     X, y = data(case, 30000)
     X[:, -1] = np.arange(len(X)) % 9000 != 5  # Constant in any small sample.
     extra = np.column_stack([make_columns(X) for make_columns in REDUNDANT.values()])

@@ -9,13 +9,17 @@ from sksg.core.problem import Array
 
 Operator = Callable[[Array], Array]
 
+TINY = 1e-200  # Keeps a divisor above zero, and its inverse times any gradient finite.
+_JITTERS = 1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1, 1e3  # From rounding's size up.
+_LOST = 1e-11  # A pivot this small a share of its diagonal entry has five digits left.
+
 
 class Inverse:
     """Solves with a matrix whose diagonal is raised, in proportion, by as little as makes that possible."""
 
     def __init__(self, matrix: Array) -> None:
-        self._diagonal = matrix.diagonal() + 1e-200
-        for self.jitter in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1, 1e3):
+        self._diagonal = matrix.diagonal() + TINY
+        for self.jitter in _JITTERS:
             raised = matrix.copy()
             raised.ravel()[:: len(matrix) + 1] = self._diagonal * (1 + self.jitter)
             self._factor, self._failed = lapack.dpotrf(raised.T, lower=1, clean=0, overwrite_a=1)
@@ -24,18 +28,20 @@ class Inverse:
 
     def __call__(self, vector: Array) -> Array:
         if self._failed:
-            return vector / np.maximum(self._diagonal, 1e-200)
+            return vector / np.maximum(self._diagonal, TINY)
         return lapack.dpotrs(self._factor, vector, lower=1)[0]
 
     def is_nearly_singular(self) -> bool:
         """Return whether the curvature in some direction is lost in the matrix's rounding."""
-        return self.jitter > 1e-14 or bool((self._factor.diagonal() ** 2 < 1e-11 * self._diagonal).any())
+        return self.jitter > _JITTERS[0] or bool(
+            (self._factor.diagonal() ** 2 < _LOST * self._diagonal).any()
+        )
 
 
 def conjugate_gradients(
     product: Operator, precondition: Operator, gradient: Array
 ) -> Iterator[tuple[Array, Array, float, float]]:
-    """Minimise `g.s + s.Hs / 2`. Yield `s`, the residual, its preconditioned square and the decrease so far."""
+    """Minimise `g.s + s.Hs / 2`. Yield `s`, the residual, its preconditioned square and the decrease."""
     move, residual, direction = np.zeros_like(gradient), gradient.copy(), -precondition(gradient)
     square, decrease = -float(residual @ direction), 0.0
     yield move, residual, square, decrease

@@ -13,14 +13,20 @@ from sksg.compiling.jit import Kernel
 from sksg.core.curvature import Quadratic
 from sksg.core.problem import Array
 from sksg.formulas.penalties import soft_threshold
-from sksg.solvers.newton.algebra import Inverse
+from sksg.solvers.newton.algebra import TINY, Inverse
+
+_SHORTER, _PAST_FIRST = (
+    0.3,
+    10,
+)  # Trial lengths: of the whole step, and of the way to the first change of sign.
+_FEW_SOLVES, _EVERY = 3, 4  # After the first few solves, only every fourth makes those trials.
 
 
 class MatrixQuadratic:
     """A `Quadratic` that is held as a matrix."""
 
     def __init__(self, matrix: Array) -> None:
-        self.matrix, self.diagonal = matrix, matrix.diagonal() + 1e-200
+        self.matrix, self.diagonal = matrix, matrix.diagonal() + TINY
 
     def product(self, vector: Array, among: Array | None = None) -> Array:
         return (self.matrix if among is None else self.part(among)) @ vector
@@ -92,15 +98,15 @@ def minimise(
             step[support] = solve(support, (gradient + l1 * np.sign(y))[support])
             reach = np.where((step * y < 0) & ~free, -y / step, np.inf)
             first = min(1.0, float(reach.min()))
-            # Past the first change of sign, the weights that cross are held at zero. In a long run of
-            # solves that seldom works, so it is tried less often.
-            bold = (1.0, 0.3, 10 * first) if k < 3 or k % 4 == 0 else ()
+            # Past the first change of sign, the weights that cross are held at zero.
+            bold = (1.0, _SHORTER, _PAST_FIRST * first) if k < _FEW_SOLVES or k % _EVERY == 0 else ()
             lengths = (*(t for t in bold if first < t <= 1), first)
             if not any(move_to(np.where(reach <= t, 0.0, y + t * step)) for t in lengths) or first == 1:
                 break
         if (
             total - before
-            <= (effort.accuracy * total if first == 1 or effort.solves < 3 else 0) + effort.negligible
+            <= (effort.accuracy * total if first == 1 or effort.solves < _FEW_SOLVES else 0)
+            + effort.negligible
         ):
             return y, total, True
     return y, total, False

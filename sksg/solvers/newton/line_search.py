@@ -1,58 +1,57 @@
 """The line search. Scores are linear in the step, so after one pass it tries any step without another."""
 
 import math
-from collections.abc import Callable
-
-import numpy as np
 
 from sksg.core.curvature import Curvature, Evaluation
+from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 
-Penalty = Callable[[Array, Array], tuple[float, float]]
+_ARMIJO = 1e-4  # The share of the promised decrease that a whole step must bring.
+# Wolfe's conditions, as shares of the first slope. Leaving the whole step costs a pass, so its are loose.
+_STILL_FALLING, _RISING_AGAIN, _FLAT = 0.3, 0.6, 0.1
+_ROUNDING = 1e-15
+_NARROW_BRACKET, _LONGEST_STEP, _MOST_TRIALS = 1.1, 16, 60
+_SAFEGUARD = 0.15  # The share of the bracket that a secant step keeps from its ends.
 
 
 def search(
-    curvature: Curvature, here: Evaluation, move: Array, l1: float, l2: float, extend: bool
+    curvature: Curvature, here: Evaluation, move: Array, penalty: Penalty
 ) -> tuple[float, Evaluation] | None:
-    """Return a step along `move` that lowers the objective, and its evaluation. Only `extend` looks beyond 1."""
-    w, direction = here.x[: -curvature.n_outputs], move[: -curvature.n_outputs]
-    across, squared = float(w @ direction), float(direction @ direction)
-    if l1:
-        w, direction = w[direction != 0], direction[direction != 0]
+    """Return a step along `move` that lowers the objective, and its evaluation.
 
-    def penalty(t: float) -> tuple[float, float]:
-        """Return its rise from the start, and its slope just short of `t`."""
-        rise, rate = l2 * t * (across + t * squared / 2), l2 * (across + t * squared)
-        if not l1:
-            return rise, rate
-        signs = np.sign(w + t * (1 - 1e-9) * direction)
-        return rise + l1 * float((np.abs(w + t * direction) - np.abs(w)).sum()), rate + l1 * float(
-            signs @ direction
-        )
-
-    there, (rise, rate) = curvature.at(here.x + move), penalty(1.0)
-    smooth_rate = l2 * (across + squared)
-    promised = float(here.gradient @ move) + rise - l2 * (across + squared / 2)
-    rise, rate = rise + there.loss - here.loss, rate - smooth_rate + float(there.gradient @ move)
-    good = rise < 1e-4 * promised
-    if not promised < -1e-15 * here.loss:
+    Under L1 a good whole step is not extended, which would move its exact zeros.
+    """
+    penalty_at, there = penalty.along(here.x, move), curvature.at(here.x + move)
+    l2_rise, _, l1_rise, l1_rate = penalty_at(1.0)
+    promised = float(here.gradient @ move) + l1_rise
+    if not promised < -_ROUNDING * here.loss:
         return None
-    if good and (0.3 * promised if extend else -math.inf) <= rate <= -0.6 * promised:
+    rise, rate = l2_rise + l1_rise + there.loss - here.loss, l1_rate + float(there.gradient @ move)
+    good = rise < _ARMIJO * promised
+    if good and (-math.inf if penalty.l1 else _STILL_FALLING * promised) <= rate <= -_RISING_AGAIN * promised:
         return 1.0, there
 
     best, t = (rise, 1.0) if good else (0.0, 0.0), 1.0
     low, low_rate, high, high_rate = 0.0, promised, math.inf, math.inf
-    for _ in range(60):
+    for _ in range(_MOST_TRIALS):
         if rate < 0 and rise < 0:
             low, low_rate = t, rate
         else:
             high, high_rate = t, rate
-        if (rise < 0 and abs(rate) <= -0.1 * promised) or high < 1.1 * low or low >= 16:
+        if (
+            (rise < 0 and abs(rate) <= -_FLAT * promised)
+            or high < _NARROW_BRACKET * low
+            or low >= _LONGEST_STEP
+        ):
             break
-        share = low_rate / (low_rate - high_rate) if 0 < high_rate < math.inf else 0.0
-        t = 2 * low if high == math.inf else low + (high - low) * min(max(share, 0.15), 0.85 if low else 0.5)
-        (loss, loss_rate), (rise, rate) = curvature.along(here, there, t), penalty(t)
-        rise, rate = rise + loss - here.loss, rate + loss_rate
+        secant = low_rate / (low_rate - high_rate) if 0 < high_rate < math.inf else 0.0
+        share = min(max(secant, _SAFEGUARD), 1 - _SAFEGUARD if low else 1 / 2)
+        t = 2 * low if high == math.inf else low + (high - low) * share
+        (loss, loss_rate), (l2_rise, l2_rate, l1_rise, l1_rate) = (
+            curvature.along(here, there, t),
+            penalty_at(t),
+        )
+        rise, rate = l2_rise + l1_rise + loss - here.loss, l2_rate + l1_rate + loss_rate
         best = min(best, (rise, t)) if rise < 0 else best
     if best[1] in (0, 1):
         return (1.0, there) if best[1] else None

@@ -8,7 +8,7 @@ from scipy import sparse
 from sksg import SGClassifier, SGRegressor, solvers
 from sksg.backends.base import leverage
 from sksg.core import sampler
-from sksg.solvers.newton import iteration
+from sksg.solvers.newton import reuse
 from tests.reference import parameters
 from tests.samples import NAMES, TASKS, estimator, make, outputs, short_budget, skip_unless_able
 from tests.solvers.test_default import excess
@@ -114,7 +114,7 @@ def test_the_default_fit(form, task, penalty, standardize, layout, to_device, mo
     if form == "drawn":
         monkeypatch.setattr(leverage.SampledCurvature, "_takes_all", lambda *_: False)
         monkeypatch.setattr(leverage.SampledCurvature, "_draws", lambda *_: 10)
-    monkeypatch.setattr(iteration, "MAX_MATRIX", 0 if form == "products" else iteration.MAX_MATRIX)
+    monkeypatch.setattr(reuse, "MAX_MATRIX", 0 if form == "products" else reuse.MAX_MATRIX)
     model = estimator(task, penalty=penalty, alpha=1e-3, standardize=standardize)
     model.fit(to_device(layout(X)), to_device(y), sample_weight=to_device(weights))
     assert model.converged_ and excess(model, X, y, weights) < 1e-6
