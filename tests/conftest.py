@@ -14,3 +14,10 @@ def one_thread():
 def seeded():
     """`random_state=None` draws from NumPy's global generator."""
     np.random.seed(0)
+
+
+@pytest.fixture(params=["arrays", "kernels"])
+def either_backend(request, monkeypatch):
+    """Run a test of small fits as they are, and with the kernels that large ones use."""
+    if request.param == "kernels":
+        monkeypatch.setattr("sksg.estimators.repacking.suits_arrays", lambda *_: False)

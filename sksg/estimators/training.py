@@ -1,6 +1,7 @@
 """One call's training: build the problem, pick up the earlier state, drive the solver."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from sksg.schedules.base import Pace
 from sksg.solvers import Run
 from sksg.solvers.base import NETWORK_TOLERANCE
 
+_UNTHREADED = 2**18  # Multiply-adds that BLAS does on one thread in any case.
 _SETTLED = 100  # Rows, after which a stream's statistics are roughly right.
 
 Report = Callable[[Callable[[], Model]], bool]
@@ -62,7 +64,9 @@ class Training:
         return self.form.n_outputs
 
     def run(self, dataset: Dataset, validation: Dataset | None, report: Report | None) -> Trained:
-        with blas_threads(self.n_jobs) if self.method.hidden else serial_blas():
+        size = (dataset.X.shape[1] + 1) * self.n_outputs
+        tiny = max(dataset.n_rows, size) * size**2 <= _UNTHREADED
+        with blas_threads(self.n_jobs) if self.method.hidden else nullcontext() if tiny else serial_blas():
             return self._run(dataset, validation, report)
 
     def _run(self, dataset: Dataset, validation: Dataset | None, report: Report | None) -> Trained:

@@ -1,8 +1,8 @@
 """The record of a fit, one entry per epoch."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import perf_counter
 
 import numpy as np
 
@@ -16,7 +16,7 @@ STREAM_ENTRIES = 1000
 
 def _clock() -> float:
     """Return seconds from a clock that stands still while kernels compile."""
-    return time.perf_counter() - Kernel.seconds
+    return perf_counter() - Kernel.seconds
 
 
 class Recorder:

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.metrics import log_loss
 
+from sksg.estimators.saving import FORMAT_VERSION
 from tests.fixtures import save_models
 from tests.samples import NAMES, outputs, short_budget
 
@@ -41,6 +42,10 @@ def case_and_data(path, name):
     saved = opened(path)
     case = saved["models"][name]
     return case, save_models.in_layout(saved["X"], case["layout"]), saved["targets"][case["target"]]
+
+
+def test_every_format_is_among_them():
+    assert {path.name for path in FILES} == {f"models_{k + 1}.pickle.gz" for k in range(FORMAT_VERSION)}
 
 
 def test_every_solver_is_among_them():

@@ -24,6 +24,8 @@ SMOOTH = [
 ]
 KINKED = [("hinge", 2), ("hinge", 3), ("epsilon_insensitive", 0), ("quantile", 0)]
 
+pytestmark = pytest.mark.usefixtures("either_backend")
+
 
 def excess(model, X, y, weights=None):
     """Return how far the model is above the best that the independent solver finds, as `tol` measures it."""

@@ -21,6 +21,8 @@ REDUNDANT = {
     "zeros": lambda X: np.zeros(len(X)),
 }
 
+pytestmark = pytest.mark.usefixtures("either_backend")
+
 
 def data(case, n):
     loss, classes = case

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sksg.backends.base.costs import Costs
 from sksg.backends.base.data import Data, Reader
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.base.units import split
@@ -18,8 +19,12 @@ from sksg.core.curvature import Curvature, Detail, Diagonal, Evaluation
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
 
-_MATRIX_DRAWS = 10  # Rows per unit of leverage, at least. Their matrix is within a factor of about 2.
-_PRODUCT_DRAWS = 100
+_PRODUCT_DRAWS = 100  # Rows per unit of leverage, for products that are within a tenth or so.
+_QUADRATIC_BUDGET, _NARROW = (
+    4,
+    64,
+)  # Passes, and entries per row. An exact Hessian then ends the fit in one step.
+_MISSED = 5  # A sampled diagonal entry this many times too small has missed its feature.
 
 
 class SampledCurvature(Curvature):
@@ -27,8 +32,8 @@ class SampledCurvature(Curvature):
 
     speed: ClassVar[float] = 1.0
     """How many times as fast as two ordinary cores the device reads memory."""
-    _pair_cost = np.inf
-    """Seconds per row of an outer product that is summed from its non-zeros."""
+    scatters: ClassVar[bool] = False
+    """Whether it can sum the outer products of sparse rows from their non-zeros."""
 
     def __init__(self, problem: LinearProblem, origin: Array, constant: Array) -> None:
         units, data, self._xp = problem.units, problem.data, problem.device.xp
@@ -37,8 +42,8 @@ class SampledCurvature(Curvature):
         super().__init__(data.shape.outputs or 1, shift, data.softmax, problem.target_size, constant)
         self._sampler = Sampler(0)
         self._squares: Array | None = None
-        # A quadratic's exact Hessian ends the fit in one step, which is worth more passes.
-        self._passes = 4 if problem.loss.quadratic and problem.row_size < 64 else 1
+        self._scatters = self.scatters and problem.sparse and not origin.any()
+        self._budget = _QUADRATIC_BUDGET if problem.loss.quadratic and problem.row_size < _NARROW else 1
         self.use(None)
 
     def split(self, vector: Array) -> tuple[Array, Array]:
@@ -47,7 +52,8 @@ class SampledCurvature(Curvature):
     def use(self, rows: Array | None) -> None:
         self._order = self._problem.physical(rows)
         self._relative_norms: Array | None = None
-        self._costs: dict[Detail | None, float] = {}
+        sizes = len(self._order), self._width, self.n_outputs, self._problem.row_size
+        self._costs = Costs(*sizes, self._sparse, self.coupled, self._scatters, self.speed, self._budget)
 
     def at(self, x: Array) -> Evaluation:
         problem, scores = self._problem, self._xp.empty(len(self._order) * self.n_outputs)
@@ -82,33 +88,7 @@ class SampledCurvature(Curvature):
         return worst * len(self._order) / n_rows
 
     def cost(self, detail: Detail | None = None) -> float:
-        if detail not in self._costs:
-            self._costs[detail] = self._estimate(detail)
-        return self._costs[detail]
-
-    def _estimate(self, detail: Detail | None) -> float:
-        """The constants are for two ordinary cores. Only the ratios matter."""
-        n, outputs = len(self._order), self.n_outputs
-        per_entry = 0.8 + 0.4 * outputs if self._sparse else 0.14 + 0.03 * outputs
-        one_pass = 30e-6 * self.speed**0.5 + 1e-9 * (
-            n * (self._problem.row_size * per_entry + 4 * outputs) / self.speed
-            + 2 * self.shift.size * outputs
-        )
-        if detail is None:
-            return one_pass
-        if detail is Detail.DIAGONAL:
-            return 2 * one_pass
-        whole = detail is Detail.MATRIX and self.coupled
-        size = (self._width + 1) * (outputs if whole else 1)
-        rows = min(n, self._draws(size) * size)
-        building = rows * (self._blas_cost(size) if whole else min(self._pair_cost, self._blas_cost(size)))
-        factored = (self._width + 1) * (outputs if detail is Detail.MATRIX else 1)
-        factoring = 2e-11 * factored**3 + 3e-9 * factored**2
-        return (
-            (rows < n) * one_pass
-            + (1 if whole else outputs) * building
-            + (self._width + 1) * outputs / factored * factoring
-        )
+        return self._costs.one_pass if detail is None else self._costs.of(detail)
 
     def product(self, vector: Array) -> Array:
         problem, (rows, second_derivatives) = self._problem, self._rows_for_products()
@@ -131,7 +111,9 @@ class SampledCurvature(Curvature):
         size = self._width + 1
         leverage, blocks = self._leverage(size), np.empty((self.n_outputs, size, size))
         for k in range(self.n_outputs):
-            places, importance = self._draw(None if leverage is None else leverage[:, k], self._draws(size))
+            places, importance = self._draw(
+                None if leverage is None else leverage[:, k], self._costs.draws(size)
+            )
             blocks[k] = self._block_of(k, places, importance)
         return blocks
 
@@ -139,7 +121,7 @@ class SampledCurvature(Curvature):
         size, outputs = self._width + 1, self.n_outputs
         leverage = self._leverage(size * outputs)
         places, importance = self._draw(
-            None if leverage is None else leverage.sum(axis=1), self._draws(size * outputs)
+            None if leverage is None else leverage.sum(axis=1), self._costs.draws(size * outputs)
         )
         self._drawn = self._rows_at(places), self._diagonals[places], len(self._order)
         if outputs == 1:
@@ -184,22 +166,14 @@ class SampledCurvature(Curvature):
             assert self._squares is not None
             squares, weight = self.split(self._squares)
             diagonal, exact = np.einsum("ii->i", block), np.append(squares[k], weight[k])
-            diagonal[:] = np.where(diagonal < exact / 5, exact, diagonal)
+            diagonal[:] = np.where(diagonal < exact / _MISSED, exact, diagonal)
         return block
-
-    def _draws(self, size: int) -> float:
-        """Return the rows per unit of leverage: the least, or as many as cost `_passes`."""
-        return max(
-            _MATRIX_DRAWS, self._passes * self.cost() / min(self._pair_cost, self._blas_cost(size)) / size
-        )
 
     def is_exact(self) -> bool:
         return self._takes_all((self._width + 1) * self.n_outputs)
 
     def _takes_all(self, size: int) -> bool:
-        return len(self._order) <= 1.5 * self._draws(size) * size and self.cost() * (3 + self._passes) > len(
-            self._order
-        ) * min(self._pair_cost, self._blas_cost(size))
+        return self._costs.takes_all(size)
 
     def _leverage(self, size: int) -> Array | None:
         """Return each row's leverage per output, or None if drawing rows would save nothing."""
@@ -246,9 +220,6 @@ class SampledCurvature(Curvature):
         return reader.run(
             self._problem.data, x, self._order, True, slopes=self._diagonals.ravel(), **arrays
         ).gradient
-
-    def _blas_cost(self, size: int) -> float:
-        return (1e-11 * size**2 + 1e-9 * size) / self.speed**1.5
 
     def _gram(self, order: Array, weights: Array) -> Array:
         """Sum `weights[r] * a a'` over the rows `a` in `order`, each with the intercept's feature."""

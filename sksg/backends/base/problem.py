@@ -1,7 +1,8 @@
 """What problems over the rows of one matrix share, whatever the model and the device."""
 
+import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -28,6 +29,13 @@ class Objective(NamedTuple):
     n_jobs: int | None = None
 
 
+@lru_cache
+def _class_loss_at_zero(function: Any, parameter: float, outputs: int, softmax: bool) -> float:
+    """It is the same for every class."""
+    own, other = (float(function(0.0, sign, parameter)[0]) for sign in (1.0, -1.0))
+    return math.log(outputs) if softmax else own + (outputs - 1) * other
+
+
 class MatrixProblem(Problem):
     """Knows the sample's rows, targets and weights. A row's physical number is its place in X."""
 
@@ -43,6 +51,7 @@ class MatrixProblem(Problem):
         )
         self.dataset, self.X, self.units, self.n_jobs = dataset, dataset.X, objective.units, objective.n_jobs
         (self._height, self._width), self._outputs, self._members = self.X.shape, outputs, dataset.members
+        self._parameter = objective.loss_parameters.item(0)
         self.population = self.n_rows
         """The rows behind the mean of a `Table`, of which these may be a block."""
         self.sparse = hasattr(self.X, "indptr")
@@ -62,12 +71,11 @@ class MatrixProblem(Problem):
         )
 
     def baseline(self) -> float:
-        # At zero every class has the same loss, so one row tells.
-        data = self.data._replace(weights=self.data.weights[:0]) if self.has_labels else self.data
-        order = self._order[:1] if self.has_labels else self._order
+        if self.has_labels:
+            return _class_loss_at_zero(self.loss.function, self._parameter, self._outputs, self.loss.softmax)
         with np.errstate(all="ignore"):
-            scores = self.device.xp.zeros((len(order), self._outputs))
-            return self.device.losses().total_and_slopes(data, order, scores)[0] / len(order)
+            scores = self.device.xp.zeros((self.n_rows, self._outputs))
+            return self.device.losses().total_and_slopes(self.data, self._order, scores)[0] / self.n_rows
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         _, update, _, size, estimate, _, importance, length = sweep

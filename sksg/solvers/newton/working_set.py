@@ -27,9 +27,8 @@ def _inexact_lasso(
         diagonal = quadratic.diagonal[support]
         steps = conjugate_gradients(lambda v: quadratic.product(v, support), lambda r: r / diagonal, slope)
         move, _, first, _ = next(steps)
-        for move, _, square, _ in islice(
-            steps, int(min(_MOST_PRODUCTS, _LEAST_PRODUCTS / aim.accuracy**0.5))
-        ):
+        most = int(min(_MOST_PRODUCTS, _LEAST_PRODUCTS / aim.accuracy**0.5))
+        for move, _, square, _ in islice(steps, most):  # noqa: B007
             if square <= aim.accuracy * first:
                 break
         return move

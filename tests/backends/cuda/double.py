@@ -16,7 +16,7 @@ LOG = []
 
 _WAITING = {"flatnonzero"}
 _FUNCTIONS = "add arange ascontiguousarray dot einsum flatnonzero fmax fmin hstack isfinite matmul maximum"
-_FUNCTIONS += " multiply ones searchsorted sqrt where zeros"
+_FUNCTIONS += " array multiply ones searchsorted sqrt where zeros"
 
 
 def unwrapped(value):
@@ -89,7 +89,7 @@ class DeviceArray:
 _OPERATORS = [f"__{side}{name}__" for name in ("add", "sub", "mul", "truediv") for side in ("", "r", "i")]
 _OPERATORS += [
     f"__{name}__"
-    for name in ("matmul", "neg", "pow", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "setitem")
+    for name in ("matmul", "neg", "abs", "pow", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "setitem")
 ]
 _METHODS = "all any argmax astype clip copy dot fill max min ravel reshape sum take view"
 for _name in [*_OPERATORS, *_METHODS.split()]:

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.backends.base import leverage
+from sksg.backends.base.costs import Costs
 from sksg.core import sampler
 from sksg.solvers.newton import reuse
 from tests.reference import parameters
@@ -112,8 +112,8 @@ def test_losses(task, loss, to_device):
 def test_the_default_fit(form, task, penalty, standardize, layout, to_device, monkeypatch):
     X, y, weights = data(task, n=150)
     if form == "drawn":
-        monkeypatch.setattr(leverage.SampledCurvature, "_takes_all", lambda *_: False)
-        monkeypatch.setattr(leverage.SampledCurvature, "_draws", lambda *_: 10)
+        monkeypatch.setattr(Costs, "takes_all", lambda *_: False)
+        monkeypatch.setattr(Costs, "draws", lambda *_: 10)
     monkeypatch.setattr(reuse, "MAX_MATRIX", 0 if form == "products" else reuse.MAX_MATRIX)
     model = estimator(task, penalty=penalty, alpha=1e-3, standardize=standardize)
     model.fit(to_device(layout(X)), to_device(y), sample_weight=to_device(weights))

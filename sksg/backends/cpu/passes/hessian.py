@@ -17,12 +17,12 @@ from sksg.core.scaling import Units
 
 
 class CpuCurvature(SampledCurvature):
+    scatters = True
+
     def __init__(self, problem: LinearProblem, origin: Array, constant: Array) -> None:
         super().__init__(problem, origin, constant)
         factor = problem.units.factor if problem.units else np.ones(self._width)
         self._design = Design(as_rows(problem.X), origin, read_only(factor), problem.data.bias)
-        if self._sparse and not origin.any():
-            self._pair_cost = 0.4e-9 * (problem.row_size + 4) ** 2
 
     def restricted(self, outputs: Array, features: Array, diagonal: Array) -> Quadratic:
         design = self._design._replace(rows=self._centred_rows)
@@ -31,7 +31,7 @@ class CpuCurvature(SampledCurvature):
         )
 
     def _gram(self, order: Array, weights: Array) -> Array:
-        if self._pair_cost < self._blas_cost(self._width + 1):
+        if self._costs.prefers_scattering():
             return scattered_gram(self._design, order, weights, self._problem.n_jobs)
         return super()._gram(order, weights)
 

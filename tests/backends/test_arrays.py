@@ -1,0 +1,79 @@
+"""Array code gives what the kernels give."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from sksg import SGClassifier
+from sksg.backends import ARRAYS, NUMPY, Objective
+from sksg.core.dataset import Dataset
+from sksg.core.penalty import Penalty
+from sksg.core.scaling import Scaler
+from sksg.formulas.losses import LOSSES
+from tests.samples import make
+
+CASES = [
+    ("binary", "log_loss"),
+    ("multiclass", "log_loss"),
+    ("multiclass", "squared_hinge"),
+    ("multioutput", "huber"),
+]
+
+
+def answers(linear, task, loss, weighted, standardize):
+    """Return what a class of linear problem says to every question that needs no sweep."""
+    (X, y), rng, outputs = (
+        make(task, density=0.95),
+        np.random.default_rng(1),
+        {"binary": 1, "multiclass": 3}.get(task, 2),
+    )
+    X[:, 0] += 20
+    targets = np.reshape(2.0 * y - 1 if outputs == 1 else 1.0 * y, (len(y), -1))
+    dataset = Dataset(X, targets, 1.0 * rng.integers(0, 3, len(y)) if weighted else None).reweighted()
+    moments = linear.device.column_moments(X, dataset.weights, dataset.members)
+    settings = LOSSES[loss].for_outputs(outputs), np.ones(outputs), Penalty(0, 0.1), True
+    problem = linear(
+        dataset, Objective(outputs, *settings, Scaler(moments).features if standardize else None)
+    )
+    (x, v), rows = rng.normal(size=(2, problem.n_parameters)) / 10, np.array([5, 3, 3, 8])
+    curvature = problem.curvature()
+    here, there = curvature.at(x), curvature.at(x + v)
+    curvature.measure(here, 0.5)
+    shifted = curvature.shifted(v).ravel()
+    return [
+        *moments,
+        *problem.loss_gradient_and_variance(x, rows),
+        problem.hessian(x, rows)(v),
+        problem.table(x).mean,
+        problem.smoothness(),
+        problem.row_smoothness(),
+        problem.baseline(),
+        here.gradient,
+        curvature.along(here, there, 0.3),
+        curvature.product(v),
+        shifted @ curvature.matrix() @ shifted,
+        *curvature.diagonal(),
+    ]
+
+
+def assert_agrees_with_kernels(linear, *case):
+    for found, expected in zip(answers(linear, *case), answers(NUMPY.linear, *case), strict=True):
+        assert_allclose(found, expected, rtol=1e-8, atol=1e-12)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("task", "loss"), CASES)
+def test_passes_and_hessians_agree(task, loss, weighted, standardize):
+    assert_agrees_with_kernels(ARRAYS.linear, task, loss, weighted, standardize)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_a_row_has_the_same_probabilities_alone_and_among_many(task, layout):
+    X, y = make(task, n=12000, density=0.4)
+    model = SGClassifier().fit(X[:100], y[:100])
+    many = model.predict_proba(layout(X))
+    for i in range(20):
+        assert_allclose(model.predict_proba(layout(X[i : i + 1])), many[i : i + 1], rtol=1e-12)
