@@ -105,10 +105,7 @@ class Stream:
         )
         _, calls, seconds = log[-1] if log else (0.0, 0, 0.0)
         try:
-            order = _ONE_ROW if n == 1 else np.arange(n, dtype=np.uint32)
-            loss = self.learner.learn(
-                X, targets, weights, self.sampler.shuffled(order) if shuffle and n > 1 else order
-            )
+            loss = self.learner.learn(X, targets, weights, _ONE_ROW if n == 1 else self._order(n, shuffle))
             self.t = t + n
             log.append((loss, calls + 1, seconds + perf_counter() - Kernel.seconds - start))
         except BaseException:
@@ -119,6 +116,10 @@ class Stream:
             raise
         self.loaded = None
         self.learner.commit()
+
+    def _order(self, n: int, shuffle: bool) -> Array:
+        rows = np.arange(n, dtype=np.uint32)
+        return self.sampler.shuffled(rows) if shuffle else rows
 
     def history(self, rate: float) -> History:
         objective, passes, seconds = np.array(self.log, float).reshape(-1, 3).T

@@ -13,6 +13,8 @@ from sksg.backends.base.problem import Objective
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 
+_ALIKE = 1e-9  # Far above the rounding in a constant column.
+
 
 def array_device(xp: Any, get: Any) -> Device:
     """`xp` is NumPy or CuPy, and `get` makes a NumPy array of one of its arrays."""
@@ -44,7 +46,7 @@ class ArrayReader:
         elif "second_derivatives" in given:
             slopes = _times_hessian(given["second_derivatives"].reshape(scores.shape), scores, data.softmax)
         else:
-            loss, slopes = self._losses.total_and_slopes(data, order, scores)
+            loss, slopes = self._losses.total_and_slopes(data, order, given.get("scores", scores))
         if "table" in given:
             given["table"].reshape(-1, outputs)[order] = slopes
         if "norms" in given:
@@ -81,6 +83,11 @@ class ArrayLinear(LinearProblem):
 
     def curvature(self) -> "ArrayCurvature":
         return ArrayCurvature(self, self.units.centre if self.units else self.far_origin())
+
+    def constant_columns(self) -> Array:
+        first, last = self.X[self.dataset.rows[[0, -1]]]
+        differ = not (abs(first - last) < _ALIKE * abs(first)).any()  # As is usual, and quick to tell.
+        return np.empty(0, np.intp) if differ else super().constant_columns()
 
     def _measure_norms(self) -> Array:
         return (self.reader.columns**2).sum(axis=0)

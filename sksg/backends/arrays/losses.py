@@ -6,27 +6,26 @@ import numpy as np
 
 from sksg.backends.base.data import Data
 from sksg.core.problem import Array
+from sksg.formulas.pointwise import Pair
 from sksg.formulas.second_order import damped, kinked, smoothed
 
 
 class ArrayLosses:
     def __init__(self, xp: Any) -> None:
         self._xp, self._order = xp, None
+        self._last: tuple[Any, float, Pair] = None, 0.0, (None, None)
+        """The latest scores and smoothing, and their losses and slopes. Second derivatives are asked next."""
 
     def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
-        loss, (y, weights) = data.loss, self._targets_and_weights(data, order)
-        if data.softmax:
-            values, slopes = _softmax(scores, y)
-        else:
-            dual_form = loss.dual_form if data.smoothing else None
-            values, slopes = smoothed(
-                loss.function, dual_form, scores, y, data.loss_parameters, data.smoothing
-            )
+        (values, slopes), weights = (
+            self._per_score(data, order, scores),
+            self._targets_and_weights(data, order)[1],
+        )
         return float(_weighted(values, weights).sum()), _weighted(slopes, weights)
 
     def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
         move = end - start
-        loss, slopes = self.total_and_slopes(data, order, (start + t * move).reshape(len(order), -1))
+        loss, slopes = self.total_and_slopes(data, order, start + t * move)
         return loss, float(slopes.ravel().dot(move))
 
     def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
@@ -46,12 +45,25 @@ class ArrayLosses:
             self._targets_and_weights(data, order),
             scores.reshape(len(order), -1),
         )
+        known = self._per_score(data, order, scores)
         if data.softmax:
-            return _weighted(share * _damped_probabilities(z, y, damping), weights)
-        formulas = loss.function, loss.second_derivative, loss.dual_form if data.smoothing else None
+            return _weighted(share * _damped_probabilities(*known, y, damping), weights)
+        formulas = lambda *_: known, loss.second_derivative, loss.dual_form if data.smoothing else None
         return _weighted(
             share * damped(*formulas, z, y, data.loss_parameters, data.smoothing, damping), weights
         )
+
+    def _per_score(self, data: Data, order: Array, scores: Array) -> Pair:
+        if scores is not self._last[0] or data.smoothing != self._last[1]:
+            loss, y, z = data.loss, self._targets_and_weights(data, order)[0], scores.reshape(len(order), -1)
+            formulas = loss.function, loss.dual_form if data.smoothing else None
+            found = (
+                _softmax(z, y)
+                if data.softmax
+                else smoothed(*formulas, z, y, data.loss_parameters, data.smoothing)
+            )
+            self._last = scores, data.smoothing, found
+        return self._last[2]
 
     def _targets_and_weights(self, data: Data, order: Any) -> tuple[Array, Array | None]:
         """A class number stands for one class against the rest. Most calls are for the rows of the last."""
@@ -78,9 +90,8 @@ def _softmax(scores: Array, labelled: Array) -> tuple[Array, Array]:
     return np.log1p(rest + np.expm1(own)) - own, (others - rest * labelled) / (rest + np.exp(own))
 
 
-def _damped_probabilities(scores: Array, labelled: Array, damping: float) -> Array:
+def _damped_probabilities(loss: Array, slopes: Array, labelled: Array, damping: float) -> Array:
     """The array form of `softmax.damped_probabilities`."""
-    loss, slopes = _softmax(scores, labelled)
     miss, hit = -(slopes * labelled).sum(axis=1, keepdims=True), np.exp(-loss)
     raised = np.maximum(hit, np.where(miss > 0.5, damping * miss * miss / (2 * loss), 0.0))
     return np.where(labelled, raised, slopes * np.where(raised > hit, (1 - raised) / miss, 1.0))

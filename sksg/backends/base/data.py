@@ -77,7 +77,7 @@ class Losses(Protocol):
     """
 
     def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
-        """Return the sum of the losses, and the weighted slopes. Here `scores` has a line per row."""
+        """Return the sum of the losses, and a line of weighted slopes per row."""
 
     def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
         """Return the sum of the losses at `start + t * (end - start)`, and its derivative in `t`."""
