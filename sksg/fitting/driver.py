@@ -20,6 +20,7 @@ _UNSAFE = 1e2  # An automatic step is cut long before that.
 _MAX_CUTS = 25
 _FAR_WORSE, _FAR_WORSE_MIDWAY = 1.25, 3.0  # Times the objective at the start of the call.
 _NOISE = 0.05  # Times the all-zero model's objective. A model may be nearly perfect on a few rows.
+_GLANCE = 500  # Rows that are enough to show a bad model, in place of a pass.
 _SUSPICIOUS = 1.25  # Times the previous chunk's objective.
 
 
@@ -46,6 +47,7 @@ class Driver:
     def drive(self) -> Outcome:
         self._recorder = Recorder(self.problem, self.control.verbose)
         self._start = self.run.x.copy()
+        self._resumed = self.control.warm_start or (self.problem.is_linear and self._start.any())
         self._stopping = StoppingRule(self.problem, self.solver, self.run, self.control, self._recorder)
         self._best = math.inf, self._start
         if self.control.early_stopping and self.validation and self._start.any():
@@ -76,7 +78,7 @@ class Driver:
         if control.early_stopping and self._best[0] < math.inf:
             run.x[:], run.average = self._best[1], None
         converged = verdict is StopReason.CONVERGED
-        if not (converged and self.problem.is_linear) and self._may_have_overshot(objective):
+        if not (converged and self.problem.is_linear) and self._may_have_overshot(objective, n_iter):
             self._shorten_the_move()
         if self._stopping.has_no_optimum():
             converged = False
@@ -129,12 +131,19 @@ class Driver:
             run.pace.back_off()
             self._stopping.start_over()
 
-    def _may_have_overshot(self, objective: float) -> bool:
+    def _may_have_overshot(self, objective: float, n_iter: int) -> bool:
         """A given step is the user's to judge. A stream spares the passes unless its loss has risen."""
         run = self.run
         if run.step_is_given or self.control.early_stopping or not self.problem.loss.has_optimum:
             return False
-        return not run.streaming or objective > min(_SUSPICIOUS * run.earlier_objective, run.baseline)
+        if run.streaming:
+            return objective > min(_SUSPICIOUS * run.earlier_objective, run.baseline)
+        n = self.problem.n_rows
+        if n_iter < 2 or n < 4 * _GLANCE or self._resumed or not objective < run.baseline:
+            return True
+        # A later epoch has seen every row do well, so only its last steps are in doubt.
+        with self._recorder.uncounted(timed=True):
+            return not self.problem.value(run.model(), np.arange(0, n, n // _GLANCE)) < run.baseline
 
     def _shorten_the_move(self) -> None:
         """If the call has made the objective far worse, halve its move until that is no longer so."""
