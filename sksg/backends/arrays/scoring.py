@@ -29,7 +29,7 @@ def sparse_row_scores(X: Any, coef: Array, intercept: Array) -> Array | None:
     try:
         return scores(
             X.data[None],
-            coef.T.take(columns, axis=0).T if coef.flags.f_contiguous else coef.take(columns, axis=1),
+            coef.T.take(columns, 0).T if coef.flags.f_contiguous else coef[:, columns],
             intercept,
         )
     except IndexError:
@@ -40,5 +40,6 @@ def probabilities(scores: Array) -> Array:
     """Return the softmax. A single score is the second class's lead over the first."""
     if scores.shape[1] == 1:
         return expit(scores.dot(_SIGNS))
-    out = np.exp(scores - np.maximum.reduce(scores, 1, keepdims=True))
-    return out / np.add.reduce(out, 1, keepdims=True)
+    lines = scores.T.copy()  # NumPy is slow to reduce along short, contiguous rows.
+    lines = np.exp(lines - np.maximum.reduce(lines))
+    return (lines / np.add.reduce(lines)).T.copy()

@@ -25,7 +25,7 @@ class CpuReader:
     def __init__(self, rows: Rows, row_size: float, n_jobs: int | None, units: Units | None = None) -> None:
         self.rows, self._size, self._n_jobs, self._sparse = rows, row_size, n_jobs, rows.columns is not None
         self._units = UnitMap(units, self._sparse) if units and not units.are_raw() else None
-        self._block = TILE * min(max(1, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
+        self._block = TILE * min(max(2, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
         self._bindings = Bindings(), Bindings()
 
     def row_work(self, outputs: int) -> float:
