@@ -21,3 +21,4 @@ def either_backend(request, monkeypatch):
     """Run a test of small fits as they are, and with the kernels that large ones use."""
     if request.param == "kernels":
         monkeypatch.setattr("sksg.estimators.repacking.suits_arrays", lambda *_: False)
+        monkeypatch.setattr("sksg.backends.cpu.passes.moments._SMALL", 0)

@@ -65,7 +65,8 @@ def assert_agrees_with_kernels(linear, *case):
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("task", "loss"), CASES)
-def test_passes_and_hessians_agree(task, loss, weighted, standardize):
+def test_passes_and_hessians_agree(task, loss, weighted, standardize, monkeypatch):
+    monkeypatch.setattr("sksg.backends.cpu.passes.moments._SMALL", 0)
     assert_agrees_with_kernels(ARRAYS.linear, task, loss, weighted, standardize)
 
 

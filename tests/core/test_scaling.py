@@ -11,6 +11,8 @@ from sksg.core.scaling import Scaler
 from tests.reference import standardized
 from tests.samples import estimator, make, outputs
 
+pytestmark = pytest.mark.usefixtures("either_backend")
+
 
 def awkward(seed, n=200):
     X, _ = make(n=n, density=np.array([1, 1, 0.97, 0.6, 0.05, 0]), seed=seed)

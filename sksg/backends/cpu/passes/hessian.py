@@ -8,7 +8,7 @@ from sksg.backends.base.leverage import SampledCurvature
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.cpu.passes.columns import ColumnQuadratic
 from sksg.backends.cpu.passes.gram import Design, outer_gram, scattered_gram
-from sksg.backends.cpu.passes.reader import CpuReader
+from sksg.backends.cpu.passes.reader import SquareReader
 from sksg.backends.cpu.rows.access import Rows, as_rows
 from sksg.compiling.jit import read_only
 from sksg.core.curvature import Quadratic
@@ -41,10 +41,10 @@ class CpuCurvature(SampledCurvature):
     def _bernoulli_sample(self, probabilities: Array) -> tuple[Array, Array]:
         return self._sampler.bernoulli_sample(probabilities)
 
-    def _read_squares(self) -> CpuReader:
+    def _read_squares(self) -> SquareReader:
         problem, rows = self._problem, self._centred_rows._replace(squared=True)
         units = problem.units and Units(read_only(np.zeros(self._width)), read_only(problem.units.factor**2))
-        return CpuReader(rows, problem.row_size, problem.n_jobs, units)
+        return SquareReader(rows, problem.row_size, problem.n_jobs, units)
 
     @cached_property
     def _centred_rows(self) -> Rows:

@@ -4,12 +4,12 @@ from typing import Any
 
 from numba import uint64
 
-from sksg.backends.base.data import Data
+from sksg.backends.base.data import Data, Shape
 from sksg.backends.cpu.passes.losses import apply_block_loss
 from sksg.backends.cpu.passes.tiles import add_block, score_block
 from sksg.backends.cpu.rows.access import Row, Rows, column, load, value
 from sksg.backends.cpu.rows.intrinsics import get, put
-from sksg.backends.cpu.rows.weights import n_outputs
+from sksg.backends.cpu.rows.weights import add_row, dot, n_outputs
 from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
@@ -60,6 +60,25 @@ def evaluate(
                 else:
                     squares += block[r, k] * block[r, k] * norms[uint64(i)]
     return loss, squares
+
+
+@Kernel
+def with_slopes(
+    rows: Rows,
+    shape: Shape,
+    buffer: Row | None,
+    order: Array,
+    x: Array,
+    slopes: Array,
+    scores: Array,
+    sums: Array,
+) -> None:
+    """Do `evaluate` for given slopes, but for the intercepts. This compiles in a third of the time."""
+    for r in range(len(order)):
+        row = load(rows, get(order, r, 0), buffer)
+        if len(scores):
+            dot(row, shape, x, scores[r])
+        add_row(row, shape, slopes[r], sums)
 
 
 @inlined

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sksg.backends.arrays import moments as arrays
 from sksg.backends.cpu.passes.tiles import TILE, tile_entries, tile_starts
 from sksg.backends.cpu.rows.access import Row, Rows, aligned_zeros, as_rows, column, load, row_size, value
 from sksg.backends.cpu.rows.intrinsics import get, present, put, sum_contiguous, sum_indexed
@@ -15,12 +16,15 @@ from sksg.compiling.jit import Kernel, read_only
 from sksg.core.problem import Array
 from sksg.core.scaling import Moments
 
+_SMALL = 20_000  # Entries, up to which array code spares a compilation and costs little.
 _N_SUMS = 4  # The weight of a column's non-zeros, its first and second moment, its peak.
 Sums = tuple[float, float, float, float]
 
 
 def column_moments(X: Any, weights: Array | None, members: Array | None, n_jobs: int | None = 1) -> Moments:
     """Return the statistics of the rows in `members`. A column with NaN or infinity has no finite mean."""
+    if isinstance(X, np.ndarray) and (len(X) if members is None else len(members)) * X.shape[1] < _SMALL:
+        return arrays.column_moments(np, np.asarray, X, weights, members)
     rows, width = as_rows(X), X.shape[1]
     order = np.arange(X.shape[0], dtype=np.uint32) if members is None else members
     pivot = int(order[0] if weights is None else order[weights[order].argmax()])

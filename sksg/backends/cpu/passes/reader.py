@@ -1,5 +1,9 @@
 """Run the whole-sample kernel over a matrix: in pieces, on threads, in standard units."""
 
+from functools import reduce
+from itertools import starmap
+from operator import iadd
+
 import numpy as np
 
 from sksg.backends.base.data import Data, Sums
@@ -16,7 +20,8 @@ from sksg.core.scaling import Units
 EMPTY = np.empty(0)
 _BYTES_PER_BLOCK = 8192
 _WORK_PER_LOSS = 32  # A loss and its slope, in multiply-adds.
-_WORK_PER_INDEX = 6  # An entry of a sparse row, likewise.
+_SETUP = 16  # A further thread's work per parameter: clearing its gradient, and adding it up.
+_WORK_PER_INDEX = 6  # An entry of a sparse row.
 
 
 class CpuReader:
@@ -25,7 +30,7 @@ class CpuReader:
     def __init__(self, rows: Rows, row_size: float, n_jobs: int | None, units: Units | None = None) -> None:
         self.rows, self._size, self._n_jobs, self._sparse = rows, row_size, n_jobs, rows.columns is not None
         self._units = UnitMap(units, self._sparse) if units and not units.are_raw() else None
-        self._block = TILE * min(max(2, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
+        self._block = TILE * min(max(1, int(_BYTES_PER_BLOCK / TILE / (row_size * rows.values.itemsize))), 16)
         self._bindings = Bindings(), Bindings()
 
     def row_work(self, outputs: int) -> float:
@@ -72,7 +77,7 @@ class CpuReader:
                 loss, squares = loss + sums[0], squares + sums[1]
             return Sums(loss, gradient, squares)
 
-        setup = 16 * len(x) if with_gradient else 0
+        setup = _SETUP * len(x) if with_gradient else 0
         (loss, gradient, squares), *others = share_out(
             task, len(order), self.row_work(outputs), self._n_jobs, setup
         )
@@ -82,3 +87,28 @@ class CpuReader:
         if self._units and with_gradient:
             self._units.to_standard(gradient)
         return Sums(loss, gradient, squares)
+
+
+class SquareReader(CpuReader):
+    """For the passes over squared entries, which always give the slopes."""
+
+    def run(self, data: Data, x: Array, order: Array, with_gradient: bool = True, **given: Array) -> Sums:
+        outputs, call = data.shape.outputs or 1, self._bindings[0].call
+        slopes, scores = (given.get(name, EMPTY).reshape(-1, outputs) for name in ("slopes", "scores"))
+        raw = self._units.to_raw(x, aligned_zeros(len(x))) if self._units else x
+
+        def task(pieces: Pieces) -> Array:
+            buffer, sums = row_buffer(self.rows, data.shape.features, 1), aligned_zeros(len(x))
+            for part in starmap(slice, pieces):
+                arrays = order[part], raw, slopes[part], scores[part], sums
+                call(kernels.with_slopes, self.rows, data.shape, buffer, *arrays)
+            return sums
+
+        sums = reduce(
+            iadd, share_out(task, len(order), self.row_work(outputs), self._n_jobs, _SETUP * len(x))
+        )
+        scores += x[-outputs:]
+        sums[-outputs:] = data.bias * np.einsum("ik->k", slopes)
+        if self._units:
+            self._units.to_standard(sums)
+        return Sums(0.0, sums, 0.0)
