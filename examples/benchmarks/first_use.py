@@ -28,9 +28,10 @@ BINARY, MULTICLASS = LARGE.format(classes=2), LARGE.format(classes=4)
 CSR = "X = sparse.csr_array(X * (rng.random(X.shape) < 0.2))\n"
 WIDE = "X = sparse.random_array((2000, 30000), density=0.002, format='csr', rng=rng)\ny = y[:2000]\n"
 SAVE = SMALL + "import pickle\npickle.dump((Model().fit(X, y), X[:1]), open(path, 'wb'))"
+LOAD = "import pickle\nmodel, row = pickle.load(open(path, 'rb'))\nmodel.predict(row)"
 SCRIPTS = {
     "Fit breast cancer, `predict_proba`": SMALL + "Model().fit(X, y).predict_proba(X)",
-    "Load a model, predict a row": "import pickle\nmodel, row = pickle.load(open(path, 'rb'))\nmodel.predict(row)",
+    "Load a model, predict a row": LOAD,
     "Default fit, dense": BINARY + "Model().fit(X, y)",
     "Default fit, 4 classes": MULTICLASS + "Model().fit(X, y)",
     "Default fit, CSR": BINARY + CSR + "Model().fit(X, y)",

@@ -1,10 +1,8 @@
-"""Time a search over `eta0` on a9a, and a whole script, beside scikit-learn's SGD.
+"""Time a search over `eta0` on a9a beside scikit-learn's SGD.
 
 python -m examples.benchmarks.search
 """
 
-import subprocess
-import sys
 import warnings
 from functools import partial
 from itertools import product
@@ -17,10 +15,6 @@ from sklearn.model_selection import GridSearchCV
 from examples.benchmarks.cases import race
 from examples.datasets import load
 from sksg import SGClassifier
-
-SCRIPT = """from sklearn.datasets import load_breast_cancer
-from {} import {} as Model
-Model().fit(*load_breast_cancer(return_X_y=True))"""
 
 
 def search(kind: type, epochs: int, n_jobs: int, seed: int = 0) -> GridSearchCV:
@@ -41,9 +35,6 @@ def main() -> None:
     for kind in kinds:
         scores = [search(kind, 20, 2, seed).fit(X, y).best_score_ for seed in range(5)]
         print(f"{kind.__name__}: best score {np.mean(scores):.4f}, deviation {np.std(scores):.4f}")
-    names = ("sksg", "SGClassifier"), ("sklearn.linear_model", "SGDClassifier")
-    scripts = [partial(subprocess.run, [sys.executable, "-c", SCRIPT.format(*n)], check=True) for n in names]
-    print("A script: {:.2f} s, against {:.2f} s".format(*race(*scripts, budget=15)))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def ftrl_step(w: float, g: float, inverse_rate: float, past_share: float, l2: fl
 def ftrl_l1_step(
     w: float, g: float, inverse_rate: float, past_share: float, l2: float, l1: float, subgradient: float
 ) -> tuple[float, float]:
-    """`subgradient` is the subgradient of `|w|`. At zero it holds the evidence for leaving zero. Returns both."""
+    """Return `w` and the `subgradient` of `|w|`, which at zero holds the evidence for leaving zero."""
     evidence = w * (inverse_rate + l2 * past_share) - g + subgradient * l1 * past_share
     beyond = soft_threshold(evidence, l1)
     return beyond / (inverse_rate + l2 + 1e-300), (evidence - beyond) / (l1 + 1e-300)

@@ -53,7 +53,7 @@ class Loss:
 
     @cache  # noqa: B019  Records last as long as the process.
     def for_outputs(self, n_outputs: int) -> "Loss":
-        """Return the record for a model with this many outputs, in which `softmax` says whether it applies."""
+        """Return the record for this many outputs, in which `softmax` says whether it applies."""
         if not self.softmax:
             return self
         return replace(self, curvature=2 * self.curvature) if n_outputs > 1 else replace(self, softmax=False)

@@ -1,6 +1,6 @@
 """Losses of a score `z` against a target `y`, which for classes is -1 or +1. `p` is the loss's parameter.
 
-Each gives its value and slope in `z`; its `_second`, the second derivative; its `_dual`, an `envelope`'s form.
+Each gives its value and slope in `z`; `_second`, the second derivative; `_dual`, an `envelope`'s form.
 """
 
 import math

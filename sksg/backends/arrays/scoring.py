@@ -13,7 +13,7 @@ _SIGNS = np.array([[-1.0, 1.0]])
 
 @np.errstate(all="ignore")
 def scores(X: Array, coef: Array, intercept: Array) -> Array | None:
-    """Return `X @ coef.T + intercept`, or None if some score is not finite, as NaN or infinity in X makes it."""
+    """Return `X @ coef.T + intercept`, or None if a score is not finite, as NaN or infinity in X makes it."""
     out = X.dot(coef.T)
     out += intercept
     # A sum of squares tells in one quick call, unless it overflows by itself.

@@ -1,4 +1,4 @@
-"""The time that passes and Hessians take, from sizes alone. It was fitted on two cores; only ratios matter."""
+"""The time of passes and Hessians, from sizes alone. It was fitted on two cores; only ratios matter."""
 
 from dataclasses import dataclass
 

@@ -20,11 +20,14 @@ from sksg.core.dataset import Dataset
 # If Dask renames one, the tests fail, and `check_unchanged` still notices an order that varies.
 _SHUFFLE = re.compile("(disk|p2p|task|simple)shuffle|hashjoin|broadcastjoin")
 _SAMPLED_ROWS = 64
-_ADVICE = "Persist the table first, as in `table = table.persist()`, and only then take X, y and the weights from it."
+_ADVICE = (
+    "Persist the table first, as in `table = table.persist()`, and only then take X, y and the weights "
+    "from it."
+)
 
 
 def share_a_shuffle(parts_by_name: dict[str, list[Any]]) -> bool:
-    """Return whether the inputs come from one shuffle. Raise if one's rows come from a shuffle that another lacks.
+    """Return whether the inputs come from one shuffle. Raise if one has a shuffle that another lacks.
 
     An input in memory has no parts.
     """
@@ -93,8 +96,9 @@ def check_extents(extents_by_name: dict[str, list[Extent]]) -> None:
         if found.labels == expected.labels and found.order != expected.order:
             raise ValueError(
                 f"The rows of {first} and {name} cannot be paired: they have the same index in another "
-                f"order. Dask sorts by the index in from_pandas, and reorders rows in a shuffle. {_ADVICE} If they are "
-                f"in the right order already, drop the index of {name} with to_numpy() or .values."
+                f"order. Dask sorts by the index in from_pandas, and reorders rows in a shuffle. {_ADVICE} "
+                f"If they are in the right order already, drop the index of {name} with to_numpy() or "
+                ".values."
             )
 
 

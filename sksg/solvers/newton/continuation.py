@@ -15,7 +15,7 @@ _DAMPING_AFTER = 0.2  # Rows that leave the rounded part lose their curvature.
 
 
 def raise_l1(steps: NewtonSteps, here: Evaluation) -> None:
-    """For a wide model, start below the strength that keeps all weights at zero, so that few enter at once."""
+    """For a wide model, start near the strength that keeps all weights at zero, so few enter at once."""
     problem = steps.problem
     if problem.l1 and 2 * problem.n_parameters > problem.n_rows:
         strongest = float(np.abs(here.gradient[: problem.n_penalised]).max())

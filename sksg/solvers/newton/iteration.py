@@ -91,7 +91,7 @@ class NewtonIteration:
     def _finished(
         self, here: Evaluation, value: float, step: float, gap: float, proposal: Proposal
     ) -> Iterate:
-        """Hold back a sufficient gap while one more step would reach rounding, or make a weight exactly zero."""
+        """Hold back a sufficient gap while one more step would reach rounding, or zero a weight."""
         if gap > self._allowance(value):
             return Iterate(here.x, value, step, gap)
         loss, x, tiny = self._problem.loss, here.x + proposal.move, proposal.decrease <= _ROUNDING * value

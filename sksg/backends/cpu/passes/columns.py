@@ -31,7 +31,7 @@ class Store(NamedTuple):
 
 
 class ColumnQuadratic:
-    """`design.rows` must already be centred on the origin. `second_derivatives` has a line per row in `order`."""
+    """`design.rows` is centred on the origin. `second_derivatives` has a line per row in `order`."""
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ CLASSES = 20
 LABELS, COUNTS, AMOUNTS = range(3)
 """The kinds of `TARGETS`: classes; a positive target under a log link; any other."""
 PLAIN, SOFTMAX, LINEAR, SCALE_FREE = range(4)
-"""The loss's `FORM`. The last two grow linearly with the target's units, and the last one's parameter has none."""
+"""The loss's `FORM`. The last two grow linearly with the target's units; the last's parameter has none."""
 
 
 class State(NamedTuple):
