@@ -24,8 +24,6 @@ SMOOTH = [
 ]
 KINKED = [("hinge", 2), ("hinge", 3), ("epsilon_insensitive", 0), ("quantile", 0)]
 
-pytestmark = pytest.mark.usefixtures("either_backend")
-
 
 def excess(model, X, y, weights=None):
     """Return how far the model is above the best that the independent solver finds, as `tol` measures it."""
@@ -69,6 +67,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.usefixtures("either_backend")
 @settings(max_examples=120, deadline=None, derandomize=True)
 @given(case=st.sampled_from(SMOOTH), **AWKWARD)
 def test_smooth_losses(case, **choices):
@@ -79,6 +78,11 @@ def test_smooth_losses(case, **choices):
 @given(case=st.sampled_from(KINKED), **AWKWARD)
 def test_losses_with_a_kink(case, **choices):
     check(case, 1e-3, **choices)
+
+
+@pytest.mark.xfail(reason="Smoothing converges slowly to a hard margin, whose objective is about 1e-9.")
+def test_a_hinge_on_wide_unscaled_separable_rows():
+    check(("hinge", 3), 1e-3, {"wide", "scales"}, "l2", 0, False, np.asarray, 0)
 
 
 @short_budget
