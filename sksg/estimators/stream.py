@@ -96,13 +96,11 @@ class Stream:
 
     def _learn(self, X: Any, targets: Array, weights: Array, shuffle: bool) -> None:
         """Learn from a valid chunk. If that fails or is interrupted, nothing has changed."""
-        start, n, log, t, draws = (
-            perf_counter() - Kernel.seconds,
-            len(targets),
-            self.log,
-            self.t,
-            self.sampler.draws,
-        )
+        start = perf_counter() - Kernel.seconds
+        n = len(targets)
+        log = self.log
+        t = self.t
+        draws = self.sampler.draws
         _, calls, seconds = log[-1] if log else (0.0, 0, 0.0)
         try:
             loss = self.learner.learn(X, targets, weights, _ONE_ROW if n == 1 else self._order(n, shuffle))

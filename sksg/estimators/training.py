@@ -83,11 +83,9 @@ class Training:
             baseline = stream.baseline + (baseline - stream.baseline) * dataset.n_rows / n_rows
 
         run, keys = self._resume(problem, scaler)
-        run.tol, run.baseline, run.rows_in_stream = (
-            self._tolerance(problem),
-            baseline,
-            n_rows - dataset.n_rows,
-        )
+        run.tol = self._tolerance(problem)
+        run.baseline = baseline
+        run.rows_in_stream = n_rows - dataset.n_rows
         run.earlier_objective = self.earlier_objective
         held_out = (
             self._problem(validation, scaler, validation.weight / validation.n_rows) if validation else None

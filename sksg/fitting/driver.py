@@ -152,10 +152,8 @@ class Driver:
             move, end = run.model() - start, problem.value(run.model())
             # Warm fits must add up to one long fit if at all possible, and a network's path is not convex.
             midway = self.control.warm_start or not problem.is_linear
-            factor, noise = (
-                _FAR_WORSE_MIDWAY if midway else _FAR_WORSE,
-                _NOISE * run.baseline,
-            )
+            factor = _FAR_WORSE_MIDWAY if midway else _FAR_WORSE
+            noise = _NOISE * run.baseline
             if end <= noise or end <= factor * self._start_value + noise:
                 return
             shares = (0.5**k for k in range(1, _MAX_CUTS))

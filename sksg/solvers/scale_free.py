@@ -48,10 +48,8 @@ class ScaleFree(StepFree):
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         n, x = problem.n_rows, run.x.copy()
-        sweep, rows = (
-            cast(RowByRow, problem).online_sweeper(x, self.rate, self.memory or np.inf, run.state),
-            np.arange(n, dtype=np.uint32),
-        )
+        sweep = cast(RowByRow, problem).online_sweeper(x, self.rate, self.memory or np.inf, run.state)
+        rows = np.arange(n, dtype=np.uint32)
         while True:
             sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
             run.move(x, n)

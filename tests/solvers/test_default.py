@@ -89,6 +89,7 @@ def test_a_hinge_on_wide_unscaled_separable_rows():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("penalty", [None, "l2", "l1"])
 @pytest.mark.parametrize("width", [1, 28])
+@pytest.mark.usefixtures("either_backend")
 def test_a_signal_in_the_difference_of_two_timestamps(width, penalty, seed):
     rng = np.random.default_rng(seed)
     start, duration = 1.7e9 + rng.uniform(0, 3e8, 2000), rng.exponential(1, 2000)
@@ -105,6 +106,7 @@ def test_a_signal_in_the_difference_of_two_timestamps(width, penalty, seed):
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("case", [*SMOOTH[::3], SMOOTH[5], KINKED[0]], ids=str)
 @pytest.mark.parametrize("traits", [("scales", "offsets"), ("collinear", "weights")], ids=str)
+@pytest.mark.usefixtures("either_backend")
 def test_without_the_whole_hessian(traits, case, penalty, layout, limit, monkeypatch):
     monkeypatch.setattr(reuse, "MAX_MATRIX", limit)
     check(case, 1e-3 if case in KINKED else 1e-6, traits, penalty, -3, False, layout, 0)
@@ -125,6 +127,7 @@ def test_many_rows_with_rare_features_and_a_rare_class(order, alpha, standardize
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("either_backend")
 def test_a_lasso_with_as_many_weights_as_rows(layout):
     X, y = make("regression", n=80, d=2500, density=0.5)
     model = SGRegressor(penalty="l1", standardize=False, alpha=1e-3).fit(layout(X), y)
@@ -150,6 +153,7 @@ def test_a_hundred_classes():
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "squared_hinge", "hinge"])
+@pytest.mark.usefixtures("either_backend")
 def test_separable_data_without_a_penalty_ends_finite(loss):
     X, _ = make()
     with pytest.warns(match="separable") if loss == "log_loss" else nullcontext():
@@ -161,6 +165,7 @@ def test_separable_data_without_a_penalty_ends_finite(loss):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber"])
+@pytest.mark.usefixtures("either_backend")
 def test_a_perfect_fit_ends_promptly(loss):
     X, _ = make(n=20000)
     model = SGRegressor(loss, penalty=None).fit(X, X @ np.arange(6) + 7)

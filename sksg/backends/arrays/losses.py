@@ -17,10 +17,8 @@ class ArrayLosses:
         """The latest scores and smoothing, and their losses and slopes. Second derivatives are asked next."""
 
     def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
-        (values, slopes), weights = (
-            self._per_score(data, order, scores),
-            self._targets_and_weights(data, order)[1],
-        )
+        values, slopes = self._per_score(data, order, scores)
+        weights = self._targets_and_weights(data, order)[1]
         return float(_weighted(values, weights).sum()), _weighted(slopes, weights)
 
     def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
@@ -29,22 +27,18 @@ class ArrayLosses:
         return loss, float(slopes.ravel().dot(move))
 
     def unsmoothed(self, data: Data, order: Array, scores: Array) -> tuple[float, float]:
-        loss, (y, weights), z = (
-            data.loss,
-            self._targets_and_weights(data, order),
-            scores.reshape(len(order), -1),
-        )
+        loss = data.loss
+        y, weights = self._targets_and_weights(data, order)
+        z = scores.reshape(len(order), -1)
         exact, height = kinked(loss.function, loss.dual_form, z, y, data.loss_parameters, data.smoothing)
         return float(_weighted(exact, weights).sum()), float(_weighted(height, weights).sum())
 
     def second_derivatives(
         self, data: Data, order: Array, scores: Array, damping: float, share: float
     ) -> Array:
-        loss, (y, weights), z = (
-            data.loss,
-            self._targets_and_weights(data, order),
-            scores.reshape(len(order), -1),
-        )
+        loss = data.loss
+        y, weights = self._targets_and_weights(data, order)
+        z = scores.reshape(len(order), -1)
         known = self._per_score(data, order, scores)
         if data.softmax:
             return _weighted(share * _damped_probabilities(*known, y, damping), weights)

@@ -71,9 +71,9 @@ class SampledCurvature(Curvature):
         return loss / len(self._order), gap / len(self._order)
 
     def measure(self, evaluation: Evaluation, damping: float) -> None:
-        self._damping, self._second_derivatives = (
-            damping,
-            self._second_derivatives_at(self._order, evaluation.scores, damping, len(self._order)),
+        self._damping = damping
+        self._second_derivatives = self._second_derivatives_at(
+            self._order, evaluation.scores, damping, len(self._order)
         )
         self._diagonals = self._diagonals_of(self._second_derivatives)
         self._product_rows: tuple[Array, Array] | None = None

@@ -74,10 +74,8 @@ class LinearProblem(MatrixProblem):
         bounds = xp.asarray(np.full(self._height, self._row_curvature))[order]
         # A random mix of the rows, as a start, gives the same answer whatever the columns' signs.
         noise = xp.asarray(self._per_physical_row(np.random.default_rng(0).standard_normal(self.n_rows)))
-        vector, bound = (
-            self._evaluate(gram, np.zeros(self._width + 1), rows, slopes=-noise[order] * bounds)[1],
-            0.0,
-        )
+        vector = self._evaluate(gram, np.zeros(self._width + 1), rows, slopes=-noise[order] * bounds)[1]
+        bound = 0.0
         for _ in range(100):
             vector = self._evaluate(
                 gram, vector / (np.linalg.norm(vector) or 1.0), rows, second_derivatives=bounds

@@ -69,10 +69,8 @@ class BlockSum(Problem):
         return float(loss), gradient
 
     def loss_gradient_and_variance(self, x: Array, rows: Array | None) -> tuple[float, Array, float]:
-        (loss, gradient, squares), count = (
-            self.mean(partial(_moments, x), rows),
-            self.n_rows if rows is None else len(rows),
-        )
+        loss, gradient, squares = self.mean(partial(_moments, x), rows)
+        count = self.n_rows if rows is None else len(rows)
         return (
             float(loss),
             gradient,

@@ -62,11 +62,9 @@ def _sum_columns(
             for r in range(block, order.size, blocks):
                 p = int(order[r]) * width + j
                 weight, offset = _weight(weights, int(order[r]), values[p]), values[p] - origin[j]
-                nonzero, first, second = (
-                    nonzero + weight,
-                    first + weight * offset,
-                    second + weight * offset * offset,
-                )
+                nonzero = nonzero + weight
+                first = first + weight * offset
+                second = second + weight * offset * offset
                 peak = max(peak, bits[p] & mask)
             _note(sums, peaks, j, nonzero, first, second, peak)
 

@@ -65,11 +65,9 @@ class Sweeper:
             squares = lines[:, MOVED] / lines[:, SIZE] ** 2
             lines = lines[: np.append(squares <= self._shrinkage * squares[0], True).argmax() + 1]
         counts = np.minimum(size, n_rows - size * np.arange(len(lines)))
-        memory.t, memory.travel, memory.length = (
-            memory.t + len(lines),
-            lines[-1, TRAVEL].item(),
-            lines[-1, LAST].item(),
-        )
+        memory.t = memory.t + len(lines)
+        memory.travel = lines[-1, TRAVEL].item()
+        memory.length = lines[-1, LAST].item()
         if average:
             average.note(len(lines))
         rows, norms = int(counts.sum()), np.sqrt(lines[:, GG] + lines[:, GG_FREE]).sum()

@@ -34,11 +34,9 @@ class LinearSweeper(Sweeper):
         lazy = reader.sparse and idle != "moves" and self.kind != RECURSIVE
         rests = lazy and not (idle == "decays" and self.kind == PLAIN)
         self._settles = rests or (lazy and problem.l1 > 0)
-        self._rows, self._targets, self._importances = (
-            reader.rows,
-            targets_of(data),
-            cupy.asarray(importances),
-        )
+        self._rows = reader.rows
+        self._targets = targets_of(data)
+        self._importances = cupy.asarray(importances)
         self._units = cupy.asarray(
             np.array([*reader.units, inverse_frequency() if rests else -reader.units.factor])
         )

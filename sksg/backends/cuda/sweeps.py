@@ -329,11 +329,9 @@ def length_choice(formula: Callable[..., Any]) -> Callable[..., None]:
         """One warp tries steps. `lines` holds the scores, their fall per unit of step, and scratch space."""
         if thread() >= 32:
             return
-        offered, value, trials = (
-            step_log[s, at.SIZE],
-            value_along(plan, step_log, s, step_log[s, at.LOSS], 0.0),
-            0,
-        )
+        offered = step_log[s, at.SIZE]
+        value = value_along(plan, step_log, s, step_log[s, at.LOSS], 0.0)
+        trials = 0
         squared = step_log[s, at.GG] + step_log[s, at.GG_FREE]
         size, done = formula(step_log[s - 1, at.LAST], offered, value, squared, value, trials, constants)
         while not done:

@@ -47,10 +47,8 @@ def search(
         secant = low_rate / (low_rate - high_rate) if 0 < high_rate < math.inf else 0.0
         share = min(max(secant, _SAFEGUARD), 1 - _SAFEGUARD if low else 1 / 2)
         t = 2 * low if high == math.inf else low + (high - low) * share
-        (loss, loss_rate), (l2_rise, l2_rate, l1_rise, l1_rate) = (
-            curvature.along(here, there, t),
-            penalty_at(t),
-        )
+        loss, loss_rate = curvature.along(here, there, t)
+        l2_rise, l2_rate, l1_rise, l1_rate = penalty_at(t)
         rise, rate = l2_rise + l1_rise + loss - here.loss, l2_rate + l1_rate + loss_rate
         best = min(best, (rise, t)) if rise < 0 else best
     if best[1] in (0, 1):

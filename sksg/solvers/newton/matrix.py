@@ -25,12 +25,10 @@ class MatrixModel:
     """The whole Hessian as a matrix, which BFGS updates keep current between refreshes."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
-        self._problem, self._curvature, self._matrix, self._singular = (
-            problem,
-            curvature,
-            curvature.without_constants(curvature.matrix()),
-            False,
-        )
+        self._problem = problem
+        self._curvature = curvature
+        self._matrix = curvature.without_constants(curvature.matrix())
+        self._singular = False
         outputs, size = curvature.n_outputs, len(curvature.shift) + 1
         self._penalised = np.tile(np.arange(size) < size - 1, outputs) * 1.0
         self._matrix.ravel()[:: len(self._matrix) + 1] += problem.l2 * self._penalised

@@ -33,11 +33,9 @@ def lasso_move(
     matrix: Array, start: Array, gradient: Array, l1: Array, aim: Aim
 ) -> tuple[Array, float, bool]:
     """Return the move that minimises a model with L1, its decrease, and whether it is final."""
-    quadratic, effort, decrease = (
-        lasso.MatrixQuadratic(matrix),
-        _EXACT._replace(negligible=_NEGLIGIBLE * aim.allowed),
-        0.0,
-    )
+    quadratic = lasso.MatrixQuadratic(matrix)
+    effort = _EXACT._replace(negligible=_NEGLIGIBLE * aim.allowed)
+    decrease = 0.0
     if aim.converging:
         rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
         end, decrease, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, rough)

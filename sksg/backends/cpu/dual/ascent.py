@@ -63,10 +63,8 @@ class DualSweeper:
         strongest = float(problem.row_smoothness().mean()) / problem.n_rows or 1.0
         self._primal = PrimalWeights(x, problem.penalty, strongest)
         self._problem, self._x, self._length = problem, x, piece_length(problem.row_work)
-        self._buffer, self._scratch = (
-            row_buffer(data.rows, data.shape.features, outputs),
-            np.zeros((3, outputs)),
-        )
+        self._buffer = row_buffer(data.rows, data.shape.features, outputs)
+        self._scratch = np.zeros((3, outputs))
         self._imbalance, self._sampler = np.zeros(outputs), Sampler(0)
         self._recent_gaps, self._n_sweeps, self._next_balance = np.zeros(len(norms)), 0, _SWEEPS_PER_BALANCE
         self._balanced_at = x[:-outputs].copy(), self._tangents.slopes.copy()

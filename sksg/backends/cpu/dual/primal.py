@@ -95,9 +95,7 @@ def _violations(
         pull = strength * unshrunk[j] - proximal_gradient[j]
         beyond = max(abs(pull) - l1, 0.0)
         here += l1 * abs(w[j]) + (l2 / 2 * w[j] - pull) * w[j]
-        squares, weighted, worst = (
-            squares + beyond * beyond,
-            weighted + beyond * abs(w[j]),
-            max(worst, beyond),
-        )
+        squares = squares + beyond * beyond
+        weighted = weighted + beyond * abs(w[j])
+        worst = max(worst, beyond)
     return here, squares, weighted, worst

@@ -66,10 +66,8 @@ class ColumnQuadratic:
         _descend(self._store, self._places, self.diagonal, self._l2, l1, gradient - self._l2 * y, y, n_sweeps)
 
     def as_matrix(self) -> Array | None:
-        (values, places, starts, *_), (outputs, n_rows) = (
-            self._store.columns,
-            self._store.second_derivatives.shape,
-        )
+        values, places, starts, *_ = self._store.columns
+        outputs, n_rows = self._store.second_derivatives.shape
         size = len(self._places)
         if outputs > 1 or size > _MOST_ENTRIES or n_rows * size**2 > _MATRIX_WORK:
             return None

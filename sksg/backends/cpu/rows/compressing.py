@@ -24,11 +24,9 @@ def compressed(X: Any) -> Any:
     if expected > min(_DENSEST * X.size, _MOST_NONZEROS):
         return None
     room, length = int(1.25 * expected) + 16 * width, piece_length(width)
-    values, columns, starts = (
-        np.empty(room, X.dtype),
-        np.empty(room, np.int32),
-        np.zeros(height + 1, np.int32),
-    )
+    values = np.empty(room, X.dtype)
+    columns = np.empty(room, np.int32)
+    starts = np.zeros(height + 1, np.int32)
     for first in range(0, height, length):
         if not _compress(read_only(X[first : first + length]), values, columns, starts[first:]):
             return None

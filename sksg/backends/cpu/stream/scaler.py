@@ -64,10 +64,8 @@ def begin(line: Line, x: float) -> None:
 def _spread(line: Line, total: float) -> tuple[float, float, float]:
     """Return the mean, the deviation (0 if it is only rounding) and the largest magnitude."""
     shift, peak = read(line, at.FIRST) / total, max(abs(read(line, at.LOW)), abs(read(line, at.HIGH)))
-    mean, deviation = (
-        read(line, at.CENTRE) + shift,
-        math.sqrt(max(read(line, at.SECOND) / total - shift**2, 0.0)),
-    )
+    mean = read(line, at.CENTRE) + shift
+    deviation = math.sqrt(max(read(line, at.SECOND) / total - shift**2, 0.0))
     return mean, (deviation if deviation > max(ROUNDING * abs(mean), 1 / LARGEST) else 0.0), peak
 
 

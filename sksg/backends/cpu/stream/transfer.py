@@ -37,18 +37,14 @@ def enter_model(given: StartingModel, features: Array, lines: Array, outputs: Ar
         intercept -= _enter(outputs.T, target, centres and not given.scaler.log_link)
     # An entry in standard units is about a third, and a weight's stiffness sums its gradients' squares.
     squares = share / 9
-    tally[at.SQUARED_NORM], tally[at.SQUARED_SLOPE] = (
-        squares.sum(),
-        given.experience.max() / max(given.rows, 1),
-    )
+    tally[at.SQUARED_NORM] = squares.sum()
+    tally[at.SQUARED_SLOPE] = given.experience.max() / max(given.rows, 1)
     inverse_rate = np.sqrt(np.outer(squares * (squares.sum() + 1), given.experience)) / tally[at.RATE]
     lines[:, at.WEIGHTS :] = np.hstack([coef, inverse_rate, coef, np.sign(coef)])
     lines[:, at.INVERSE], lines[:, at.RATIO], lines[:, at.LAST] = 1, 1, given.rows
     outputs[at.WEIGHTS + at.WEIGHT] = outputs[at.WEIGHTS + at.MEAN] = intercept
-    outputs[at.WEIGHTS + at.INVERSE_RATE], outputs[at.LAST] = (
-        np.sqrt(given.experience) / tally[at.RATE],
-        given.rows,
-    )
+    outputs[at.WEIGHTS + at.INVERSE_RATE] = np.sqrt(given.experience) / tally[at.RATE]
+    outputs[at.LAST] = given.rows
     tally[at.CLOCK], tally[at.GIVEN_MODEL] = given.rows, True
     if given.class_totals is not None:
         tally[at.CLASSES + 2 :: 3] = given.class_totals
@@ -59,14 +55,10 @@ def _enter(lines: Array, moments: Moments, centres: bool) -> Array:
     centre = np.where((moments.nonzero > DENSE_SHARE) & centres, moments.mean, 0.0)
     offset, reach = moments.mean - centre, np.where(centre != 0, 5 * moments.deviation(), np.inf)
     lines[:, at.CENTRE], lines[:, at.NONZERO] = centre, moments.weight * moments.nonzero
-    lines[:, at.FIRST], lines[:, at.SECOND] = (
-        moments.weight * offset,
-        moments.weight * (moments.variance + offset**2),
-    )
-    lines[:, at.LOW], lines[:, at.HIGH] = (
-        np.maximum(centre - reach, -moments.peak),
-        np.minimum(centre + reach, moments.peak),
-    )
+    lines[:, at.FIRST] = moments.weight * offset
+    lines[:, at.SECOND] = moments.weight * (moments.variance + offset**2)
+    lines[:, at.LOW] = np.maximum(centre - reach, -moments.peak)
+    lines[:, at.HIGH] = np.minimum(centre + reach, moments.peak)
     return centre
 
 

@@ -45,10 +45,8 @@ class RowStep(NamedTuple):
 def update(state: State, size: int, slopes: Array, share: float, loss: float) -> None:
     tally, n_outputs = state.tally, len(slopes)
     clock, remembered = tally[at.CLOCK], past(tally, tally[at.CLOCK])
-    gain, typical = (
-        math.sqrt(tally[at.SQUARED_NORM] + 1) / tally[at.RATE],
-        math.sqrt(tally[at.SQUARED_SLOPE]),
-    )
+    gain = math.sqrt(tally[at.SQUARED_NORM] + 1) / tally[at.RATE]
+    typical = math.sqrt(tally[at.SQUARED_SLOPE])
     typical *= 10 if tally[at.GIVEN_MODEL] else 1  # A given model counts for a hundred rows.
     step = RowStep(
         clock, remembered, 1 / remembered, remembered < clock, gain, gain * typical, tally[at.L1] > 0, 1.0
@@ -119,15 +117,13 @@ def _step(
 ) -> None:
     """Step one weight. One whose feature is zero stays as it is, so dense and sparse rows agree."""
     past_share, g = max(0.0, 1 - (step.clock - read(line, at.LAST)) * step.inverse_past), entry * slope
-    w, mean, inverse_rate = (
-        read(line, field_of(at.WEIGHT, k, n)),
-        read(line, field_of(at.MEAN, k, n)),
-        read(line, field_of(at.INVERSE_RATE, k, n)),
+    w = read(line, field_of(at.WEIGHT, k, n))
+    mean = read(line, field_of(at.MEAN, k, n))
+    inverse_rate = read(line, field_of(at.INVERSE_RATE, k, n))
+    new_inverse_rate = next_inverse_rate(
+        max(inverse_rate, step.least), g * step.gain, past_share if step.forgets else 1.0
     )
-    new_inverse_rate, ratio = (
-        next_inverse_rate(max(inverse_rate, step.least), g * step.gain, past_share if step.forgets else 1.0),
-        read(line, at.RATIO),
-    )
+    ratio = read(line, at.RATIO)
     g *= step.length
     l2, touched = l2 * step.past * ratio * ratio, entry != 0
     if has_l1:

@@ -111,10 +111,8 @@ def row_sweep(formula: Callable[..., Any]) -> Kernel:
         start: int,
         end: int,
     ) -> SweepState:
-        slopes, other = (
-            per_output(scratch.slopes, data.shape.outputs),
-            per_output(scratch.other, data.shape.outputs),
-        )
+        slopes = per_output(scratch.slopes, data.shape.outputs)
+        other = per_output(scratch.other, data.shape.outputs)
         clock, loss, spent, s = Clock(*now), 0.0, False, start
         while s < end and not spent:
             look_ahead(data, state, batches.importances, batches.order, s)
