@@ -31,7 +31,7 @@ class Backend(NamedTuple):
     """Takes a matrix, coefficients, intercepts and `n_jobs`."""
 
 
-NUMPY = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scoring.scores)
+NUMBA = Backend(CPU, nullcontext, lambda X: X, CpuLinear, CpuNetwork, scoring.scores)
 ARRAYS = Backend(
     ArrayLinear.device, nullcontext, lambda X: X.toarray() if hasattr(X, "indptr") else X, ArrayLinear
 )
@@ -69,7 +69,7 @@ def in_memory(**named: Any) -> list[Any]:
 
 
 def choose(name: str, X: Any) -> Backend:
-    return _cupy() if name == "cupy" or (name == "auto" and on_gpu(X)) else NUMPY
+    return _cupy() if name == "cupy" or (name == "auto" and on_gpu(X)) else NUMBA
 
 
 @cache

@@ -59,7 +59,7 @@ class Sampler:
         return out
 
     def bernoulli_sample(self, probabilities: Array) -> tuple[Array, Array]:
-        """Keep each place with its own chance. Return those kept, and one over their chances."""
+        """Keep each place with its own probability. Return those kept, and one over their probabilities."""
         places, importances = np.empty(len(probabilities), np.intp), np.empty(len(probabilities))
         count = _keep(probabilities, places, importances, self.seed, self.next_draw())
         return places[:count], importances[:count]

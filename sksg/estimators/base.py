@@ -96,7 +96,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         assert self._stream
         return not all(map(np.array_equal, self._linear_model(), self._stream.coefficients()))
 
-    def _settle(self) -> None:
+    def _close_stream(self) -> None:
         """Turn a running stream's state into that of any other fit."""
         if self._stream:
             self.__dict__.update({name: getattr(self, name) for name in BUILT_ON_DEMAND})

@@ -162,7 +162,7 @@ class SGClassifier(ClassifierMixin, BaseSG):
             raise ValueError(
                 f"classes={classes} is not the same as in the earlier calls, {old}, nor a larger set."
             )
-        self._settle()
+        self._close_stream()
         network, earlier = self._is_network, self._progress
         coef, intercept = (
             (np.transpose(self.coefs_[-1]), np.ravel(self.intercepts_[-1]))

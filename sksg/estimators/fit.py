@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_regressor
 
-from sksg.backends import NUMPY, Architecture, choose, in_memory, is_lazy, on_host
+from sksg.backends import NUMBA, Architecture, choose, in_memory, is_lazy, on_host
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.scaling import Scaler
@@ -45,7 +45,7 @@ class Call:
         self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
         self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
         self._other_backend = (
-            "Dask input" if self._lazy else "" if self._backend is NUMPY else "backend='cupy'"
+            "Dask input" if self._lazy else "" if self._backend is NUMBA else "backend='cupy'"
         )
         self._scans_late = not (streaming or self._other_backend)
         # Without callbacks, their tasks would take longer than a small epoch.
@@ -84,7 +84,7 @@ class Call:
         self, method: Method, form: Form, dataset: Any, initial: Model, validation: Given | None
     ) -> None:
         draft, streaming = self._draft, self._streaming
-        draft._settle()
+        draft._close_stream()
         earlier = draft._progress if self._resuming else None
         totals = draft._class_totals(dataset, earlier if streaming else None)
         dataset, held_out = self._weighted(dataset, totals), None
@@ -117,9 +117,11 @@ class Call:
         trained = training.run(
             dataset, held_out, partial(self._callbacks.epoch, draft) if self._callbacks else None
         )
-        self._take_up(training, trained, totals, dataset.n_rows)
+        self._record_fit(training, trained, totals, dataset.n_rows)
 
-    def _take_up(self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
+    def _record_fit(
+        self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int
+    ) -> None:
         draft, streaming, (progress, outcome, eta0) = self._draft, self._streaming, trained
         form, method, earlier = training.form, training.method, training.earlier
         draft._hold(model := form.to_user(progress.scaler, progress.model))
@@ -142,7 +144,7 @@ class Call:
         if stream and stream.key == Stream.key_of(draft) and not draft._was_assigned():
             stream.learner.configure(settings)
         else:
-            draft._settle()
+            draft._close_stream()
             earlier = draft._progress if self._resuming else None
             past = earlier or Progress(scaler=Scaler(), x=np.empty(0), seed=first_seed(draft.random_state))
             stream = Stream.start(
@@ -175,7 +177,7 @@ class Call:
         """Return a checked sample, and the number of outputs, which `learn` tells."""
         X, backend = given.X, self._backend
         if is_lazy(X):
-            if backend is not NUMPY:
+            if backend is not NUMBA:
                 raise ValueError("backend='cupy' cannot take Dask input. Set backend='numpy'.")
             from sksg.inputs.blocks import block_dataset
 
@@ -183,7 +185,7 @@ class Call:
                 self._draft, given, suffix, checks.get("reset", False), lambda y: learn(y)[1]
             )
         X, y, weights = in_memory(X=X, y=given.y, sample_weight=given.weights)
-        matrix = as_features(self._draft, on_host(X) if backend is NUMPY else X, f"X{suffix}", **checks)
+        matrix = as_features(self._draft, on_host(X) if backend is NUMBA else X, f"X{suffix}", **checks)
         targets, n_outputs = learn(y)
         return as_dataset(backend.adopt(matrix), targets, weights, suffix), n_outputs
 

@@ -61,7 +61,7 @@ class Stream:
 
     def progress(self) -> Progress:
         """Return the state as any other solver takes it up."""
-        seen, (_, _, standardize) = self.learner.seed(), self.key
+        seen, (_, _, standardize) = self.learner.exported(), self.key
         assert seen.scaler.feature_moments
         scaler = seen.scaler if standardize else Scaler()
         return Progress(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sksg.backends import NUMPY, Backend, Objective, blas_threads, serial_blas
+from sksg.backends import NUMBA, Backend, Objective, blas_threads, serial_blas
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
@@ -237,7 +237,7 @@ def _measured(backend: Backend, regression: bool, n_jobs: int | None, dataset: D
     # Weights as large as 1e300 are as good as any, but their products with squares are not.
     given = None if dataset.weights is None else dataset.weights / dataset.weight, dataset.members, n_jobs
     features = backend.device.column_moments(dataset.X, *given)._replace(weight=dataset.weight)
-    host = backend if backend.device.xp is np else NUMPY
+    host = backend if backend.device.xp is np else NUMBA
     targets = host.device.column_moments(dataset.targets, *given) if regression else None
     return features, targets and targets._replace(weight=dataset.weight)
 

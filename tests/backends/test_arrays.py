@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from sksg import SGClassifier
-from sksg.backends import ARRAYS, NUMPY, Objective
+from sksg.backends import ARRAYS, NUMBA, Objective
 from sksg.core.dataset import Dataset
 from sksg.core.penalty import Penalty
 from sksg.core.scaling import Scaler
@@ -58,7 +58,7 @@ def answers(linear, task, loss, weighted, standardize):
 
 
 def assert_agrees_with_kernels(linear, *case):
-    for found, expected in zip(answers(linear, *case), answers(NUMPY.linear, *case), strict=True):
+    for found, expected in zip(answers(linear, *case), answers(NUMBA.linear, *case), strict=True):
         assert_allclose(found, expected, rtol=1e-8, atol=1e-12)
 
 

@@ -184,7 +184,7 @@ class SampledCurvature(Curvature):
         return self._diagonals * self._relative_norms
 
     def _draw(self, leverage: Array | None, draws: float) -> tuple[Array | slice, Array | float]:
-        """Return places among the rows, and one over the chance that each had."""
+        """Return places among the rows, and one over the probability that each had."""
         if leverage is None:
             return slice(None), 1.0
         return self._bernoulli_sample(leverage * draws)

@@ -32,8 +32,8 @@ class NewtonIteration:
         self._steps = NewtonSteps(problem, allowance, state)
         self._curvature, self._hessian = self._steps.curvature, self._steps.hessian
 
-    def iterates(self, x: Array, judge: bool = True, chunk: bool = False) -> Iterator[Iterate]:
-        """Yield after each step on all rows, until no step helps. Without `judge`, gaps are infinite."""
+    def iterates(self, x: Array, bounds_gap: bool = True, chunk: bool = False) -> Iterator[Iterate]:
+        """Yield after each step on all rows, until no step helps. Without `bounds_gap`, gaps are infinite."""
         steps, here = self._steps, self._start(x, chunk)
         continuation.raise_l1(steps, here)
         proposal, failures = steps.propose(here), 0
@@ -41,10 +41,10 @@ class NewtonIteration:
             step, here = steps.advance(here, proposal) or (0.0, here)
             failures = 0 if continuation.lower_l1(steps, step) or step else failures + 1
             value, smoothing_gap = self._exact_value(here)
-            if not judge:
+            if not bounds_gap:
                 yield Iterate(here.x, value, step, math.inf)
             gap, proposal = self._gap(here, value, smoothing_gap, steps.propose(here), stuck=failures > 0)
-            if judge:
+            if bounds_gap:
                 yield self._finished(here, value, step, gap, proposal)
             decrease = 0.0 if failures >= _MOST_FAILURES else proposal.decrease
             if self._curvature.smoothing and continuation.sharpen(steps, value, smoothing_gap, decrease):

@@ -11,7 +11,7 @@ from sksg.core.curvature import Curvature, Evaluation, ProductQuadratic
 from sksg.core.penalty import least_subgradient
 from sksg.core.problem import Array, Problem
 from sksg.solvers.newton.algebra import Inverse, conjugate_gradients
-from sksg.solvers.newton.proposal import Aim, Proposal, lasso_move
+from sksg.solvers.newton.proposal import Proposal, Request, lasso_move
 
 _GAP_PER_DECREASE = 4  # Two on an exponential tail, and a sampled Hessian may double that.
 _LEAST_CURVATURE = 1e-3  # Of the expected. An update from less would make the matrix nearly singular.
@@ -46,12 +46,12 @@ class MatrixModel:
             blas.dger(1 / curvature, change, change, a=self._matrix.T, overwrite_a=1)
             blas.dger(-1 / expected_curvature, expected, expected, a=self._matrix.T, overwrite_a=1)
 
-    def propose(self, here: Evaluation, aim: Aim) -> Proposal:
+    def propose(self, here: Evaluation, request: Request) -> Proposal:
         curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
         inverse, support = None, np.arange(len(gradient))
-        if aim.l1:
-            start, l1 = curvature.shifted(here.x).ravel(), aim.l1 * self._penalised
-            move, decrease, solved = lasso_move(self._matrix, start, gradient, l1, aim)
+        if request.l1:
+            start, l1 = curvature.shifted(here.x).ravel(), request.l1 * self._penalised
+            move, decrease, solved = lasso_move(self._matrix, start, gradient, l1, request)
             support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
             gradient = least_subgradient(start, gradient, l1)
         else:
@@ -59,20 +59,22 @@ class MatrixModel:
             move, solved = -inverse(gradient), True
             decrease = -float(gradient @ move) / 2
         move = curvature.unshifted(move)
-        if (decrease <= aim.allowed or aim.surprised) and not curvature.smoothing:
+        if (decrease <= request.allowed or request.mispredicted) and not curvature.smoothing:
             inverse = inverse or Inverse(self._matrix[np.ix_(support, support)])
             if (
                 inverse.is_nearly_singular()
-                and (other := self._refined(inverse, support, gradient, aim)) is not None
+                and (other := self._refined(inverse, support, gradient, request)) is not None
             ):
-                gain = self._actual_decrease(here, other, aim.l1)
+                gain = self._actual_decrease(here, other, request.l1)
                 self._singular = (
-                    gain > 2 * max(self._actual_decrease(here, move, aim.l1), 0) + _WORTHWHILE * aim.allowed
+                    gain
+                    > 2 * max(self._actual_decrease(here, move, request.l1), 0)
+                    + _WORTHWHILE * request.allowed
                 )
                 move, decrease = (other, gain) if self._singular else (move, decrease)
         return Proposal(move, decrease, _GAP_PER_DECREASE * decrease if solved else math.inf)
 
-    def _refined(self, inverse: Inverse, support: Array, slope: Array, aim: Aim) -> Array | None:
+    def _refined(self, inverse: Inverse, support: Array, slope: Array, request: Request) -> Array | None:
         """Look for a move that the matrix is blind to, as between two close timestamps.
 
         Squaring the rows loses half their digits, and Hessian products keep them.
@@ -84,9 +86,9 @@ class MatrixModel:
         )
         for step, _, square, gain in islice(steps, _MOST_REFINEMENTS):
             move[support] = step
-            if square * inverse.jitter <= _FLATTEST * max(aim.allowed, _LAST_SHARE * gain):
+            if square * inverse.jitter <= _FLATTEST * max(request.allowed, _LAST_SHARE * gain):
                 break
-        return self._curvature.unshifted(move) if gain > _WORTHWHILE * aim.allowed else None
+        return self._curvature.unshifted(move) if gain > _WORTHWHILE * request.allowed else None
 
     def _actual_decrease(self, here: Evaluation, move: Array, l1: float) -> float:
         """Try the move, and half of it in case the objective curves more than its model."""

@@ -7,7 +7,7 @@ import numpy as np
 from sksg.core.curvature import Curvature, Detail, Evaluation
 from sksg.core.problem import Array, Problem
 from sksg.solvers.newton.algebra import TINY, Inverse, conjugate_gradients
-from sksg.solvers.newton.proposal import Aim, Proposal
+from sksg.solvers.newton.proposal import Proposal, Request
 
 _MAX_PRODUCTS = 300
 _GAP_PER_DECREASE = 3  # Two on an exponential tail, and half as much again for the sample of rows.
@@ -44,17 +44,19 @@ class ConjugateGradientModel:
         self._over_weight = 1 / (weight + TINY)
         self._over_least[:, curvature.constant] = self._over_diagonal[:, curvature.constant] = 0
 
-    def propose(self, here: Evaluation, aim: Aim) -> Proposal:
+    def propose(self, here: Evaluation, request: Request) -> Proposal:
         steps, first = conjugate_gradients(self._curvature.product, self._precondition, here.gradient), 0.0
         for move, residual, square, decrease in islice(steps, _MAX_PRODUCTS):  # noqa: B007
             first = first or square
-            near = square <= aim.allowed
+            near = square <= request.allowed
             # A rough step is enough far from the optimum; near it, the residual has to vouch for the gap.
-            if square <= aim.accuracy * first and (
-                (_GAP_PER_DECREASE + 1) * decrease > aim.allowed or not near
+            if square <= request.accuracy * first and (
+                (_GAP_PER_DECREASE + 1) * decrease > request.allowed or not near
             ):
                 break
-            if near and self._remaining_decrease(residual, square) <= aim.allowed / (2 if decrease else 1):
+            if near and self._remaining_decrease(residual, square) <= request.allowed / (
+                2 if decrease else 1
+            ):
                 break
         return Proposal(
             move, decrease, _GAP_PER_DECREASE * decrease + self._remaining_decrease(residual, square)

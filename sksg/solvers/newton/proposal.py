@@ -17,7 +17,7 @@ class Proposal(NamedTuple):
     """How far the objective may be above the optimum, if the model's Hessian holds."""
 
 
-class Aim(NamedTuple):
+class Request(NamedTuple):
     l1: float
     accuracy: float
     """The share of the model's decrease that a step may leave unclaimed."""
@@ -25,20 +25,20 @@ class Aim(NamedTuple):
     """A gap that is small enough."""
     converging: bool
     """Whether each step has been promising much less than the one before."""
-    surprised: bool
+    mispredicted: bool
     """Whether the last line search went far from the model's step."""
 
 
 def lasso_move(
-    matrix: Array, start: Array, gradient: Array, l1: Array, aim: Aim
+    matrix: Array, start: Array, gradient: Array, l1: Array, request: Request
 ) -> tuple[Array, float, bool]:
     """Return the move that minimises a model with L1, its decrease, and whether it is final."""
     quadratic = lasso.MatrixQuadratic(matrix)
-    effort = _EXACT._replace(negligible=_NEGLIGIBLE * aim.allowed)
+    effort = _EXACT._replace(negligible=_NEGLIGIBLE * request.allowed)
     decrease = 0.0
-    if aim.converging:
-        rough = effort._replace(accuracy=aim.accuracy**0.5, solves=1)
+    if request.converging:
+        rough = effort._replace(accuracy=request.accuracy**0.5, solves=1)
         end, decrease, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, rough)
-    if decrease <= aim.allowed:
+    if decrease <= request.allowed:
         end, decrease, solved = lasso.minimise(quadratic, quadratic.solve, start, gradient, l1, effort)
     return end - start, decrease, solved

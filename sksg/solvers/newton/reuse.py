@@ -63,13 +63,13 @@ class HessianReuse:
         """Return whether a new matrix costs no more than the pass of one more step."""
         return self._curvature.cost(self._detail) < _ABOUT_A_PASS * self._curvature.cost()
 
-    def has_paid(self, times: float) -> bool:
+    def is_amortised(self, times: float) -> bool:
         """Return whether the work since the model was built is this many times its cost."""
         return self._seconds_since(self._built_at) >= times * self._curvature.cost(self._detail)
 
     def _rebuild(self, detail: Detail) -> None:
         problem, curvature = self._problem, self._curvature
-        if detail is not Detail.MATRIX and self.model and detail == self._detail and not self.has_paid(2):
+        if detail is not Detail.MATRIX and self.model and detail == self._detail and not self.is_amortised(2):
             return  # So a third of the time, at most, goes to preconditioners.
         self.model = None  # Frees the old one first.
         if detail is Detail.MATRIX:

@@ -36,11 +36,11 @@ class Newton(StepFree):
 
 
 def newton_epochs(problem: Problem, run: Run) -> Iterator[Epoch]:
-    n, judge = problem.n_rows, run.tol is not None
+    n, bounds_gap = problem.n_rows, run.tol is not None
     iteration = NewtonIteration(problem, run.allowance, {} if run.streaming else run.state)
-    for iterate in iteration.iterates(run.x, judge, run.streaming):
+    for iterate in iteration.iterates(run.x, bounds_gap, run.streaming):
         share = n / (n + run.rows_in_stream)
         run.move(iterate.x if share == 1 else run.x + share * (iterate.x - run.x), n)
-        yield Epoch(iterate.value, iterate.step, n, iterate.gap if judge else None)
-    while not judge:  # Without a tolerance, a fit lasts its whole budget.
+        yield Epoch(iterate.value, iterate.step, n, iterate.gap if bounds_gap else None)
+    while not bounds_gap:  # Without a tolerance, a fit lasts its whole budget.
         yield Epoch(iterate.value, 0.0, n)

@@ -8,7 +8,7 @@ from typing import Any, cast
 from sksg.core.curvature import Evaluation
 from sksg.core.problem import Problem, SecondOrder
 from sksg.solvers.newton.line_search import search
-from sksg.solvers.newton.proposal import Aim, Proposal
+from sksg.solvers.newton.proposal import Proposal, Request
 from sksg.solvers.newton.reuse import HessianReuse
 
 _SMALL = 50_000  # Rows times parameters, up to which every step has a new Hessian.
@@ -44,7 +44,7 @@ class NewtonSteps:
         if not problem.loss.smooth:
             curvature.smoothing = state.setdefault("smoothing", curvature.target_size / 2)
         self.hessian = HessianReuse(problem, curvature)
-        self.last_decrease, self._converging, self._surprised = math.inf, not self.small, False
+        self.last_decrease, self._converging, self._mispredicted = math.inf, not self.small, False
 
     def value(self, evaluation: Evaluation) -> float:
         return evaluation.loss + self.problem.penalty(evaluation.x)
@@ -55,8 +55,10 @@ class NewtonSteps:
     def propose(self, here: Evaluation) -> Proposal:
         before, model = self.problem.evaluations, self.hessian.current(here, self.state["damping"])
         allowed = self.allowance(self.value(here)) / (_SMOOTH_SHARE if self.curvature.smoothing else 1)
-        aim = Aim(self.penalty.l1, self.state["accuracy"], allowed, self._converging, self._surprised)
-        proposal = model.propose(here, aim)
+        request = Request(
+            self.penalty.l1, self.state["accuracy"], allowed, self._converging, self._mispredicted
+        )
+        proposal = model.propose(here, request)
         self.curvature.centre(proposal.move, weights_too=not self.problem.l1)
         self.hessian.note_solve(before)
         return proposal
@@ -73,12 +75,12 @@ class NewtonSteps:
             _QUADRATIC_SOLVE if quadratic else min(ROUGHEST_SOLVE, max(_FINEST_SOLVE, forcing))
         )
 
-        stale = decrease > _SUPERLINEAR * self.last_decrease and hessian.has_paid(1 / 2)
+        stale = decrease > _SUPERLINEAR * self.last_decrease and hessian.is_amortised(1 / 2)
         cheap = hessian.matrix is not None and (self.small or hessian.is_cheap())
         hessian.due, hessian.fresh = step < _POOR_STEP or ((stale or cheap) and not quadratic), False
         if found and hessian.matrix and not hessian.due:
             hessian.matrix.learn(found[1].x - here.x, found[1].gradient - here.gradient)
-        self._surprised = not _USUAL_STEPS[0] < step < _USUAL_STEPS[1]
+        self._mispredicted = not _USUAL_STEPS[0] < step < _USUAL_STEPS[1]
         self._converging = decrease < _CONVERGING * self.last_decrease and not self.small
         self.last_decrease = decrease
         return found

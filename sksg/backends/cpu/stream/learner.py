@@ -55,18 +55,18 @@ class OnlineLearner:
 
     @classmethod
     def start(
-        cls, X: Any, n_outputs: int, settings: Settings, seed: StartingModel | None = None
+        cls, X: Any, n_outputs: int, settings: Settings, given: StartingModel | None = None
     ) -> "OnlineLearner":
-        width, dense, moments = X.shape[1], isinstance(X, np.ndarray), seed and seed.scaler.feature_moments
-        seen = seed.coef.any(axis=0) | (moments.peak > 0 if moments else False) if seed else EMPTY
+        width, dense, moments = X.shape[1], isinstance(X, np.ndarray), given and given.scaler.feature_moments
+        seen = given.coef.any(axis=0) | (moments.peak > 0 if moments else False) if given else EMPTY
         known = np.arange(width) if dense else np.flatnonzero(seen)
         lines = np.zeros((len(known) + (not dense), at.WEIGHTS + 4 * n_outputs))
         outputs = np.zeros((at.OUTPUT_FIELDS, n_outputs))
         tally = np.zeros(at.CLASSES + 3 * (0 if settings.labels is None else len(settings.labels)))
         outputs[at.INVERSE], tally[at.USED], tally[at.RATE] = 1, len(lines), settings.rate
         tally[at.N_CLASSES] = len(tally[at.CLASSES :: 3])
-        if seed:
-            enter_model(seed, known, lines[int(not dense) :], outputs, tally)
+        if given:
+            enter_model(given, known, lines[int(not dense) :], outputs, tally)
         stream = cls(width, None if dense else np.append(0, known), lines, outputs, tally)
         stream.configure(settings)
         stream._review()
@@ -160,7 +160,7 @@ class OnlineLearner:
         reading.coefficients(self._state, coef.T, intercept)
         return coef, intercept
 
-    def seed(self) -> StartingModel:
+    def exported(self) -> StartingModel:
         """Return the model and the statistics, for another solver or stream to carry on from."""
         (_, outputs, tally, _, lists, _, _), lines = self._state, np.zeros((self.width, at.WEIGHTS))
         own, weight = self._lines()[:, : at.WEIGHTS], tally.item(at.TOTAL_WEIGHT)

@@ -45,13 +45,13 @@ def learn(
         per_row = 1 / tally[at.ROWS]
         mean_weight = tally[at.TOTAL_WEIGHT] * per_row
         size, excess, uncounted = observe(state, load(rows, i, None), weight, mean_weight)
-        target_excess, surprised = observe_targets(state, targets, i, weight, mean_weight)
+        target_excess, out_of_range = observe_targets(state, targets, i, weight, mean_weight)
         excess = max(excess, target_excess)
 
         norm = _score(state, size, uncounted, scores)
         loss, squared_slope = _slopes(state, formula, targets, i, label, scores)
         tally[at.CLOCK] += 1
-        share = weight / (mean_weight * excess * excess) if excess < OUTLIER and not surprised else 0.0
+        share = weight / (mean_weight * excess * excess) if excess < OUTLIER and not out_of_range else 0.0
         if share:
             recent = per_row if tally[at.ROWS] < tally[at.MEMORY] else 1 / tally[at.MEMORY]
             tally[at.SQUARED_NORM] += (norm - tally[at.SQUARED_NORM]) * recent
@@ -61,7 +61,7 @@ def learn(
             # These come last, so that the step need not wait for them.
             tally[at.SQUARED_SLOPE] += (squared_slope / n_outputs - tally[at.SQUARED_SLOPE]) * recent
             tally[at.LOSS] += share * loss
-        if surprised or tally[at.ROWS] >= tally[at.NEXT_REVIEW]:
+        if out_of_range or tally[at.ROWS] >= tally[at.NEXT_REVIEW]:
             tally[at.NEXT_REVIEW] = 0
             return s + 1
     return end

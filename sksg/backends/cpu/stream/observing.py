@@ -81,7 +81,7 @@ def observe_targets(
     state: State, targets: Array, i: int, weight: float, mean_weight: float
 ) -> tuple[float, bool]:
     """Also return whether a target is so far outside its units that those must be reviewed first."""
-    tally, excess, surprised = state.tally, 1.0, False
+    tally, excess, out_of_range = state.tally, 1.0, False
     for k in range(0 if tally[at.TARGETS] == at.LABELS else targets.shape[1]):
         line, y = output_line(state, k), targets[i, k]
         if tally[at.ROWS] == 1 and tally[at.TARGETS] == at.AMOUNTS:
@@ -91,6 +91,6 @@ def observe_targets(
             fresh = read(line, at.LOW) == read(line, at.HIGH)
             y, beyond = admit(line, y, mean_weight)
             excess = max(excess, beyond)
-            surprised |= fresh or abs(y - read(line, at.CENTRE)) * read(line, at.INVERSE) > OUTLIER
+            out_of_range |= fresh or abs(y - read(line, at.CENTRE)) * read(line, at.INVERSE) > OUTLIER
         count(line, y, weight)
-    return excess, surprised
+    return excess, out_of_range
