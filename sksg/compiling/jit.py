@@ -73,10 +73,13 @@ class Kernel:
         """Return the machine code for arguments of these types. It does not check later calls' types."""
         key = _type_key(arguments)
         if key not in self._compiled:
-            with _COMPILING, _no_collections():  # Threads that meet a kernel together would each compile it.
+            with _COMPILING:  # Threads that meet a kernel together would each compile it.
                 if key not in self._compiled:
                     start = perf_counter()
-                    self._compiled[key] = self._entry(self._compile(key, tuple(map(numba.typeof, arguments))))
+                    with _no_collections():
+                        self._compiled[key] = self._entry(
+                            self._compile(key, tuple(map(numba.typeof, arguments)))
+                        )
                     Kernel.seconds += perf_counter() - start
         return self._compiled[key]
 
@@ -133,6 +136,7 @@ def _no_collections() -> Iterator[None]:
         yield
     finally:
         if enabled:
+            gc.collect(0)  # Now, so that it counts as compilation.
             gc.enable()
 
 

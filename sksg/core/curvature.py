@@ -10,6 +10,8 @@ import numpy as np
 
 Array = np.ndarray
 
+_STILL_DESCENDS = 1.5  # A gradient step descends while the curvature is below twice the assumed.
+
 
 class Detail(IntEnum):
     """How much of the Hessian is held as numbers."""
@@ -106,7 +108,7 @@ class Curvature(ABC):
     def measure(self, evaluation: Evaluation, damping: float) -> None:
         """Take the second derivatives that the methods below work with.
 
-        None counts for less than `damping * slope^2 / (2 loss)`, which bounds the steps of rows that
+        Each is raised to `damping * slope^2 / (2 loss)`, which bounds the steps of rows that
         lie where their loss is nearly straight.
         """
 
@@ -211,7 +213,7 @@ class ProductQuadratic:
             move = (pull - pull.clip(-l1, l1)) / metric - y
             change = self.product(move)
             curvature = float(move @ change) / (float(move @ (self.diagonal * move)) or 1.0)
-            if curvature < 1.5 * self.lipschitz:
+            if curvature < _STILL_DESCENDS * self.lipschitz:
                 y += move
                 gradient = gradient + change
             self.lipschitz = max(curvature, self.lipschitz / 2)

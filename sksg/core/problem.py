@@ -1,6 +1,7 @@
 """The interface between solvers and backends: a finite sum, and what linear models offer besides."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,8 @@ from sksg.formulas.losses import Loss
 
 Array = np.ndarray
 
+# A network may need hundreds of steps to get anywhere, which on few rows is many epochs.
+_STEPS_PER_CHECK, _MOST_EPOCHS_PER_CHECK = 200, 20
 FEW_OUTPUTS = 32
 MAX_SCORES = 2**23
 
@@ -70,6 +73,11 @@ class Problem(ABC):
     def least_batch(self) -> int:
         """Return the fewest rows that are worth a step."""
         return 1
+
+    def patience(self, sample_size: int) -> int:
+        """Return how many epochs, at this many rows a step, count as one towards a plateau."""
+        epochs = math.ceil(_STEPS_PER_CHECK * sample_size / self.n_rows)
+        return 1 if self.is_linear else min(epochs, _MOST_EPOCHS_PER_CHECK)
 
     def laps(self, rows: Array, count: int, sampler: Sampler) -> Array:
         """Return `Sampler.laps`, in a form that is meant only for a sweeper."""

@@ -26,6 +26,8 @@ from sksg.solvers import Run
 from sksg.solvers.base import NETWORK_TOLERANCE
 
 _UNTHREADED = 2**18  # Multiply-adds that BLAS does on one thread in any case.
+_LEAST_LOSS_SHARE = 0.02  # A perfect fit must not leave a stream with huge steps.
+_LINEAR_FLOOR, _NETWORK_FLOOR = 1e-10, 1e-2  # Shares of the baseline, below which `tol` is absolute.
 _SETTLED = 100  # Rows, after which a stream's statistics are roughly right.
 
 Report = Callable[[Callable[[], Model]], bool]
@@ -55,7 +57,7 @@ class Training:
     earlier_objective: float
     seed: int
     is_finite: bool
-    """Whether X is known to be."""
+    """Whether X has been checked for NaN and infinity."""
     n_jobs: int | None
     """The threads for each matrix, which may be one of many blocks."""
 
@@ -119,9 +121,11 @@ class Training:
         return Trained(progress, outcome, run.pace.eta0)
 
     def _squared_slope(self, outcome: Outcome, baseline: float) -> float:
-        """Estimate it from its value at zero, and the share of the loss that is left."""
+        """Estimate the rows' mean squared slope, from that of the all-zero model and the loss since."""
         left = outcome.history["objective"][-1:].sum() / (baseline or 1.0)
-        return min(max(float(left), 0.02), 1.0) / (1 if self.regression else max(4, self.n_outputs))
+        return min(max(float(left), _LEAST_LOSS_SHARE), 1.0) / (
+            1 if self.regression else max(4, self.n_outputs)
+        )
 
     def _scaler(self, dataset: Dataset, so_far: Scaler) -> Scaler:
         p = self.parameters
@@ -201,7 +205,7 @@ class Training:
             else {},
             cache=dict(earlier.cache) if same_solver and not self.streaming else {},
             rows_seen=earlier.rows_seen,
-            floor=1e-2 if method.hidden else 1e-10,
+            floor=_NETWORK_FLOOR if method.hidden else _LINEAR_FLOOR,
         )
         if p.average:
             run.average, run.average_from = Average(problem.zeros()), int(p.average)

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sksg.core.problem import Problem
 from sksg.fitting.history import Recorder
 from sksg.fitting.separation import has_no_minimum
-from sksg.solvers.base import Epoch, Run, Solver, epochs_per_check
+from sksg.solvers.base import Epoch, Run, Solver
 from sksg.solvers.newton.iteration import NewtonIteration
 
 _VERIFICATION_STEPS = 100
@@ -79,7 +79,7 @@ class StoppingRule:
         if self.run.tol is None:
             return None
         allowed = self.run.allowance(watched)
-        patience = control.n_iter_no_change * epochs_per_check(self.problem, epoch.sample_size)
+        patience = control.n_iter_no_change * self.problem.patience(epoch.sample_size)
         level = self._plateau.note(watched, allowed) >= patience
         if not self._seeks_optimum:
             # A schedule that answers plateaus gets a few tries first.

@@ -15,8 +15,6 @@ from sksg.formulas.losses import Loss
 from sksg.schedules import Adaptive, Annealed, Constant, LineSearch, Schedule
 from sksg.schedules.base import Pace
 
-# A network may need hundreds of steps to get anywhere, which on few rows is many epochs.
-_STEPS_PER_CHECK, _MOST_EPOCHS_PER_CHECK = 200, 20
 NETWORK_TOLERANCE = 1e-2
 
 
@@ -151,7 +149,7 @@ class Solver(BaseEstimator):
             return Constant()
         if not problem.is_linear:
             # A network's steps stay large for long, and its noise does not turn it back.
-            patience = 2 * epochs_per_check(problem, problem.least_batch())
+            patience = 2 * problem.patience(problem.least_batch())
             return Annealed(rows=50_000) if streaming else Adaptive(0.3, patience, NETWORK_TOLERANCE)
         # A stream has no epochs to judge its noise by, so its steps decay sooner.
         return Annealed(rows=100) if streaming else Annealed()
@@ -182,13 +180,6 @@ class StepFree(Solver):
 
     def first_step(self, problem: Problem, run: Run) -> float:
         return 1.0
-
-
-def epochs_per_check(problem: Problem, sample_size: int) -> int:
-    """Return how many epochs, at this many rows a step, count as one towards a plateau."""
-    if problem.is_linear:
-        return 1
-    return min(math.ceil(_STEPS_PER_CHECK * sample_size / problem.n_rows), _MOST_EPOCHS_PER_CHECK)
 
 
 def inverse(smoothness: float) -> float:

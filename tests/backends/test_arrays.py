@@ -78,3 +78,18 @@ def test_a_row_has_the_same_probabilities_alone_and_among_many(task, layout):
     many = model.predict_proba(layout(X))
     for i in range(20):
         assert_allclose(model.predict_proba(layout(X[i : i + 1])), many[i : i + 1], rtol=1e-12)
+
+
+def test_a_sparse_row_may_have_spare_storage():
+    X, y = make()
+    model, row = SGClassifier().fit(X, y), sparse.csr_array(X[:1])
+    row.indptr[1] = 2
+    assert_allclose(model.decision_function(row), X[0, :2] @ model.coef_[0, :2] + model.intercept_)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_extreme_probabilities_raise_no_floating_point_error(task):
+    X, y = make(task)
+    model = SGClassifier().fit(X, y)
+    with np.errstate(all="raise"):
+        assert_allclose(model.predict_proba(1e4 * X).max(axis=1), 1)

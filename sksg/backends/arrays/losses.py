@@ -14,7 +14,7 @@ class ArrayLosses:
     def __init__(self, xp: Any) -> None:
         self._xp, self._order = xp, None
         self._last: tuple[Any, float, Pair] = None, 0.0, (None, None)
-        """The latest scores and smoothing, and their losses and slopes. Second derivatives are asked next."""
+        """The latest scores and smoothing, and their losses and slopes. No caller changes scores in place."""
 
     def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
         values, slopes = self._per_score(data, order, scores)
@@ -60,7 +60,7 @@ class ArrayLosses:
         return self._last[2]
 
     def _targets_and_weights(self, data: Data, order: Any) -> tuple[Array, Array | None]:
-        """A class number stands for one class against the rest. Most calls are for the rows of the last."""
+        """A class number stands for one class against the rest. Those of the latest `order` are kept."""
         if order is not self._order:
             y, outputs = data.targets[order], data.shape.outputs or 1
             if y.shape[1] < outputs:

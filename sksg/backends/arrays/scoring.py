@@ -23,14 +23,13 @@ def scores(X: Array, coef: Array, intercept: Array) -> Array | None:
 
 def sparse_row_scores(X: Any, coef: Array, intercept: Array) -> Array | None:
     """The same for one CSR row, and None also if that is malformed."""
-    (start, end), columns = X.indptr.tolist(), X.indices
+    start, end = X.indptr.tolist()
+    columns, values = X.indices[:end], X.data[None, :end]
     if start or end != len(columns) or (end and columns.item(columns.argmin()) < 0):
         return None
     try:
         return scores(
-            X.data[None],
-            coef.T.take(columns, 0).T if coef.flags.f_contiguous else coef[:, columns],
-            intercept,
+            values, coef.T.take(columns, 0).T if coef.flags.f_contiguous else coef[:, columns], intercept
         )
     except IndexError:
         return None
@@ -38,8 +37,11 @@ def sparse_row_scores(X: Any, coef: Array, intercept: Array) -> Array | None:
 
 def probabilities(scores: Array) -> Array:
     """Return the softmax. A single score is the second class's lead over the first."""
-    if scores.shape[1] == 1:
-        return expit(scores.dot(_SIGNS))
+    return expit(scores.dot(_SIGNS)) if scores.shape[1] == 1 else _softmax(scores)
+
+
+@np.errstate(all="ignore")
+def _softmax(scores: Array) -> Array:
     lines = scores.T.copy()  # NumPy is slow to reduce along short, contiguous rows.
     lines = np.exp(lines - np.maximum.reduce(lines))
     return (lines / np.add.reduce(lines)).T.copy()

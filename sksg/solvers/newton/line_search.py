@@ -7,7 +7,7 @@ from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 
 _ARMIJO = 1e-4  # The share of the promised decrease that a whole step must bring.
-# Wolfe's conditions, as shares of the first slope. Leaving the whole step costs a pass, so its are loose.
+# Wolfe's conditions, as shares of the first slope. Those of the whole step are loose, to spare a pass.
 _STILL_FALLING, _RISING_AGAIN, _FLAT = 0.3, 0.6, 0.1
 _ROUNDING = 1e-15
 _NARROW_BRACKET, _LONGEST_STEP, _MOST_TRIALS = 1.1, 16, 60

@@ -15,11 +15,12 @@ MAX_MATRIX = 2048**2  # Numbers in the whole Hessian, and half of those in its b
 _PASSES_PER_SOLVE = 12  # What conjugate gradients typically take, and so what a matrix may cost.
 _NEGLIGIBLE_SECONDS = 2e-3  # Any matrix that is this cheap is built.
 _STEPS_PER_BLOCKS = 3  # As a preconditioner, blocks serve several steps, so they may cost that much more.
+_WORK_PER_BUILD = 2  # So a third of the time, at most, goes to preconditioners.
 _ABOUT_A_PASS = 1.1
 
 
 class HessianReuse:
-    """Holds the quadratic model. A matrix is kept until it is `due`; a preconditioner, until it has paid."""
+    """Holds the quadratic model: a matrix until it is `due`, a preconditioner until it is amortised."""
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
         self._problem, self._curvature = problem, curvature
@@ -69,8 +70,13 @@ class HessianReuse:
 
     def _rebuild(self, detail: Detail) -> None:
         problem, curvature = self._problem, self._curvature
-        if detail is not Detail.MATRIX and self.model and detail == self._detail and not self.is_amortised(2):
-            return  # So a third of the time, at most, goes to preconditioners.
+        if (
+            detail is not Detail.MATRIX
+            and self.model
+            and detail == self._detail
+            and not self.is_amortised(_WORK_PER_BUILD)
+        ):
+            return
         self.model = None  # Frees the old one first.
         if detail is Detail.MATRIX:
             self.model = MatrixModel(problem, curvature)

@@ -11,7 +11,7 @@ from sksg.solvers.newton.line_search import search
 from sksg.solvers.newton.proposal import Proposal, Request
 from sksg.solvers.newton.reuse import HessianReuse
 
-_SMALL = 50_000  # Rows times parameters, up to which every step has a new Hessian.
+_SMALL = 50_000  # Rows times parameters, up to which Hessians and solves are exact and fits reach rounding.
 _SMOOTH_SHARE = 10  # With kinks, a solve gets a tenth of the allowance, and smoothing the rest.
 
 # Damping follows the line search's step, as in Levenberg and Marquardt's method.
@@ -28,6 +28,8 @@ _QUADRATIC_SOLVE = 1e-4  # The model is exact, so precision is never wasted.
 # Ratios of successive predicted decreases.
 _SUPERLINEAR = 0.05  # Above it, the Hessian is stale.
 _CONVERGING = 0.4
+
+_WORK_BEFORE_RENEWAL = 1 / 2  # Of a Hessian's cost, since a new one about halves the steps that are left.
 
 
 class NewtonSteps:
@@ -75,7 +77,7 @@ class NewtonSteps:
             _QUADRATIC_SOLVE if quadratic else min(ROUGHEST_SOLVE, max(_FINEST_SOLVE, forcing))
         )
 
-        stale = decrease > _SUPERLINEAR * self.last_decrease and hessian.is_amortised(1 / 2)
+        stale = decrease > _SUPERLINEAR * self.last_decrease and hessian.is_amortised(_WORK_BEFORE_RENEWAL)
         cheap = hessian.matrix is not None and (self.small or hessian.is_cheap())
         hessian.due, hessian.fresh = step < _POOR_STEP or ((stale or cheap) and not quadratic), False
         if found and hessian.matrix and not hessian.due:

@@ -30,7 +30,7 @@ def sweeper(problem: CpuPasses, sweep: Sweep, importances: Array) -> Callable[[A
 
 
 class _LinearSweeper:
-    """Runs a kernel of `iteration`."""
+    """Runs a kernel of `plain`."""
 
     def __init__(self, source: Kernel, problem: CpuPasses, sweep: Sweep, importances: Array) -> None:
         data, unit_change = problem.for_linear_steps
