@@ -40,7 +40,8 @@ SCRIPTS = {
         f'`solver="{name}"`': SMALL + f"Model(solver='{name}').fit(X, y)"
         for name in ("sgd", "adam", "svrg", "saga", "sdca", "gd")
     },
-    '`solver="saga"`, CSR': BINARY + CSR + "Model(solver='saga').fit(X, y)",
+    '`solver="adam"`, 20,000 rows': BINARY + "Model(solver='adam').fit(X, y)",
+    '`solver="saga"`, 20,000 CSR rows': BINARY + CSR + "Model(solver='saga').fit(X, y)",
     "`partial_fit` and `predict`": SMALL + "Model().partial_fit(X, y, classes=[0, 1]).predict(X)",
 }
 

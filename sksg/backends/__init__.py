@@ -4,7 +4,16 @@ from sksg.backends.arrays.network.layers import Architecture, Layers
 from sksg.backends.arrays.network.passes import scores as network_scores
 from sksg.backends.base.location import is_lazy, on_gpu
 from sksg.backends.base.problem import Objective
-from sksg.backends.choice import ARRAYS, NUMBA, Backend, choose, in_memory, on_host, suits_arrays
+from sksg.backends.choice import (
+    ARRAYS,
+    ARRAYS_AND_SWEEPS,
+    NUMBA,
+    Backend,
+    choose,
+    in_memory,
+    on_host,
+    suits_arrays,
+)
 from sksg.backends.cpu.passes.scoring import best_outputs, probabilities, scores
 from sksg.backends.cpu.rows.blas import blas_threads, serial_blas
 from sksg.backends.cpu.rows.compressing import compressed
@@ -14,6 +23,7 @@ from sksg.backends.cpu.stream.transfer import StartingModel
 
 __all__ = [
     "ARRAYS",
+    "ARRAYS_AND_SWEEPS",
     "NUMBA",
     "Architecture",
     "Backend",

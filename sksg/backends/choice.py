@@ -9,13 +9,12 @@ from sksg.backends.arrays.linear import ArrayLinear
 from sksg.backends.base.data import Device
 from sksg.backends.base.location import is_lazy, on_gpu
 from sksg.backends.base.problem import Objective
-from sksg.backends.cpu.linear import CpuLinear
+from sksg.backends.cpu.linear import CpuLinear, SmallLinear
 from sksg.backends.cpu.network import CpuNetwork
 from sksg.backends.cpu.passes import scoring
 from sksg.backends.cpu.passes.device import CPU
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Problem
-from sksg.formulas.losses import Loss
 
 
 class Backend(NamedTuple):
@@ -36,18 +35,16 @@ ARRAYS = Backend(
     ArrayLinear.device, nullcontext, lambda X: X.toarray() if hasattr(X, "indptr") else X, ArrayLinear
 )
 """For small linear fits on the CPU. It compiles nothing."""
+ARRAYS_AND_SWEEPS = ARRAYS._replace(linear=SmallLinear)
 
 # Up to these sizes a fit takes about as long as with kernels; docs/architecture.md has the trial.
 _SMALL_ROWS, _SMALL_ENTRIES, _SMALL_PARAMETERS = 5000, 20_000, 100
 
 
-def suits_arrays(n_rows: int, n_features: int, n_outputs: int, loss: Loss) -> bool:
-    """Go by size, so that a call gives the same digits whatever happens to be compiled.
-
-    Kinks take many line searches, at which kernels are quicker at any size.
-    """
+def suits_arrays(n_rows: int, n_features: int, n_outputs: int) -> bool:
+    """Go by size, so that a call gives the same digits whatever happens to be compiled."""
     small = n_rows <= _SMALL_ROWS and n_rows * (n_features + 1) <= _SMALL_ENTRIES
-    return small and (n_features + 1) * n_outputs <= _SMALL_PARAMETERS and loss.smooth
+    return small and (n_features + 1) * n_outputs <= _SMALL_PARAMETERS
 
 
 def on_host(values: Any) -> Any:

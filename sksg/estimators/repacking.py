@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from sksg.backends import ARRAYS, compressed, suits_arrays
+import numpy as np
+
+from sksg.backends import ARRAYS, ARRAYS_AND_SWEEPS, compressed, suits_arrays
 from sksg.core.dataset import Dataset
 from sksg.estimators.narrowing import narrowed
 from sksg.estimators.training import Training
@@ -20,7 +22,12 @@ def repacked(
     if foreign or method.hidden or method.solver.online:
         return training, dataset, held_out
     height = max(X.shape[0], held_out.X.shape[0] if held_out else 0)
-    if method.solver.whole_passes and suits_arrays(height, X.shape[1], training.n_outputs, method.loss):
+    # Kinks take many line searches, at which kernels are quicker at any size.
+    small = method.loss.smooth and suits_arrays(height, X.shape[1], training.n_outputs)
+    dense = all(isinstance(each.X, np.ndarray) for each in (dataset, held_out) if each)
+    if small and dense and method.solver.passes == "between sweeps" and not training.streaming:
+        return replace(training, backend=ARRAYS_AND_SWEEPS), dataset, held_out
+    if small and method.solver.passes == "few":
         held_out = held_out and replace(held_out, X=ARRAYS.adopt(held_out.X))
         return replace(training, backend=ARRAYS), replace(dataset, X=ARRAYS.adopt(X)), held_out
     matrix = (

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -121,8 +121,8 @@ class Solver(BaseEstimator):
     """Whether it needs a `RowByRow` problem."""
     online: ClassVar[bool] = False
     """Whether `partial_fit` runs it row by row on raw data, in a table that lives between calls."""
-    whole_passes: ClassVar[bool] = False
-    """Whether it needs only a few passes over all rows, which on small data are quickest as array code."""
+    passes: ClassVar[Literal["few", "between sweeps", "many"]] = "many"
+    """How often it evaluates rows outside a sweep. Unless "many", array code does that on small data."""
     reports_iterations: ClassVar[bool] = False
     """Whether its history comes from each `Iteration` that it yields between epochs."""
     tolerance: ClassVar[float] = 1e-6

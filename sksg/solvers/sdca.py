@@ -39,6 +39,7 @@ class SDCA(StepFree):
     patience: float = 80
 
     row_by_row = True
+    passes = "between sweeps"
 
     def check(self) -> None:
         check_number("patience", self.patience)

@@ -91,6 +91,8 @@ class SweepSolver(Solver):
         Draw rows independently, with replacement, instead of reshuffling them every epoch.
     """
 
+    passes = "between sweeps"
+
     replace: bool = False
 
     def check(self) -> None:

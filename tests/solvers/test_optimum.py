@@ -29,6 +29,7 @@ VARIANTS = [
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("solver", NAMES + VARIANTS, ids=str)
+@pytest.mark.usefixtures("either_backend")
 def test_optimum(solver, penalty, task, layout):
     skip_unless_able(solver, PENALTIES[penalty])
     X, y = make(task, n=200, d=8, density=0.5)

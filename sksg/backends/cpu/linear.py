@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from sksg.backends.arrays.linear import ArrayLinear
 from sksg.backends.cpu.dual.ascent import DualSweeper
 from sksg.backends.cpu.passes.linear import CpuPasses
 from sksg.backends.cpu.stream.epochs import OnlineSweeper
@@ -25,3 +26,9 @@ class CpuLinear(CpuPasses):
         self, x: Array, rate: float, memory: float, state: dict[str, Any]
     ) -> Callable[[Array], float]:
         return OnlineSweeper(self, x, rate, memory, state)
+
+
+class SmallLinear(ArrayLinear, CpuLinear):
+    """Compiles its sweeps alone, and leaves the passes to array code."""
+
+    device = ArrayLinear.device._replace(put=CpuLinear.device.put)  # So sweeps share their machine code.

@@ -22,7 +22,7 @@ class Newton(StepFree):
     In a stream, a chunk moves the model towards its own Newton step, by its share of the rows so far.
     """
 
-    whole_passes = True
+    passes = "few"
 
     @classmethod
     def takes_loss(cls, loss: Loss) -> bool:
