@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from sksg.core.problem import Array
+from sksg.core.problem import FEW_OUTPUTS, Array
 
 _SIGNS = np.array([[-1.0, 1.0]])
 
@@ -37,7 +37,13 @@ def sparse_row_scores(X: Any, coef: Array, intercept: Array) -> Array | None:
 
 def probabilities(scores: Array) -> Array:
     """Return the softmax. A single score is the second class's lead over the first."""
-    return expit(scores.dot(_SIGNS)) if scores.shape[1] == 1 else _softmax(scores)
+    if scores.shape[1] == 1:
+        return expit(scores.dot(_SIGNS))
+    if len(scores) > 1 or scores.size > FEW_OUTPUTS:
+        return _softmax(scores)
+    top = max(row := scores.tolist()[0])  # On one short row, Python is quicker than NumPy's calls.
+    total = sum(powers := [math.exp(score - top) for score in row])
+    return np.array([power / total for power in powers], ndmin=2)
 
 
 @np.errstate(all="ignore")
