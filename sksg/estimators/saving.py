@@ -16,9 +16,26 @@ from sksg.solvers import registry
 FORMAT_VERSION = 2
 
 # What is saved of `Progress` and `Moments`. To rename a field, map its old name in `from_state`.
-_PROGRESS = "x average n_averaged seed draws steps rows_seen solver_key solver_state schedule_key "
-_PROGRESS += "schedule_memory n_rows young weight baseline experience class_totals"
-_MOMENTS = "weight nonzero mean variance peak"
+_PROGRESS = (
+    "x",
+    "average",
+    "n_averaged",
+    "seed",
+    "draws",
+    "steps",
+    "rows_seen",
+    "solver_key",
+    "solver_state",
+    "schedule_key",
+    "schedule_memory",
+    "n_rows",
+    "young",
+    "weight",
+    "baseline",
+    "experience",
+    "class_totals",
+)
+_MOMENTS = "weight", "nonzero", "mean", "variance", "peak"
 
 _DAMAGED = "This saved model is damaged: the sizes of its arrays disagree."
 _FAMILIES: dict[str, dict[str, Any]] = {"solver": registry.BY_NAME, "schedule": schedules.BY_NAME}
@@ -134,8 +151,8 @@ def _rebuild_stream(state: dict[str, Any]) -> Stream:
     return stream
 
 
-def _fields(record: Any, names: str) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names.split()}
+def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
 
 
 def _progress_state(progress: Progress) -> dict[str, Any]:

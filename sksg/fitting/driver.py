@@ -47,7 +47,6 @@ class Driver:
     def drive(self) -> Outcome:
         self._recorder = Recorder(self.problem, self.control.verbose)
         self._start = self.run.x.copy()
-        self._resumed = self.control.warm_start or (self.problem.is_linear and self._start.any())
         self._stopping = StoppingRule(self.problem, self.solver, self.run, self.control, self._recorder)
         self._best = math.inf, self._start
         if self.control.early_stopping and self.validation and self._start.any():
@@ -139,7 +138,8 @@ class Driver:
         if run.streaming:
             return objective > min(_SUSPICIOUS * run.earlier_objective, run.baseline)
         n = self.problem.n_rows
-        if n_iter < 2 or n < 4 * _GLANCE or self._resumed or not objective < run.baseline:
+        resumed = self.control.warm_start or (self.problem.is_linear and self._start.any())
+        if n_iter < 2 or n < 4 * _GLANCE or resumed or not objective < run.baseline:
             return True
         # A later epoch has seen every row do well, so only its last steps are in doubt.
         with self._recorder.uncounted(timed=True):

@@ -10,6 +10,7 @@ from sksg.backends.base.data import Data, Device, Losses, Sums
 from sksg.backends.base.leverage import SampledCurvature
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.base.problem import Objective
+from sksg.backends.base.units import split
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 
@@ -35,9 +36,7 @@ class ArrayReader:
 
     def run(self, data: Data, x: Array, order: Array, with_gradient: bool = True, **given: Array) -> Sums:
         outputs, columns, loss, squares = data.shape.outputs or 1, self.of(order), 0.0, 0.0
-        lines = (
-            x[None] if outputs == 1 else np.column_stack([x[:-outputs].reshape(outputs, -1), x[-outputs:]])
-        )
+        lines = x[None] if outputs == 1 else np.column_stack(split(x, outputs, sparse=False))
         scores = self._device.put(lines).dot(columns).T
         if "scores" in given:
             given["scores"].reshape(scores.shape)[:] = scores

@@ -91,14 +91,7 @@ class SampledCurvature(Curvature):
         return self._costs.one_pass if detail is None else self._costs.of(detail)
 
     def product(self, vector: Array) -> Array:
-        problem, (rows, second_derivatives) = self._problem, self._rows_for_products()
-        problem.evaluations += len(rows)
-        return problem.add_l2(
-            problem.reader.run(
-                problem.data, vector, rows, second_derivatives=second_derivatives.ravel()
-            ).gradient,
-            vector,
-        )
+        return self._problem.hessian_product(*self._rows_for_products(), vector)
 
     def diagonal(self) -> Diagonal:
         squares, weight = self.split(self._measure_diagonal())

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -51,17 +51,13 @@ class LinearProblem(MatrixProblem):
         scores = self.device.xp.empty(len(order) * self._outputs)
         self._evaluate(self.data, x, rows, with_gradient=False, scores=scores)
         second_derivatives = self.losses.second_derivatives(self.data, order, scores, 0.0, 1 / len(order))
+        return partial(self.hessian_product, order, second_derivatives)
 
-        def product(vector: Array) -> Array:
-            self.evaluations += len(order)
-            return self.add_l2(
-                self.reader.run(
-                    self.data, vector, order, second_derivatives=second_derivatives.ravel()
-                ).gradient,
-                vector,
-            )
-
-        return product
+    def hessian_product(self, order: Array, second_derivatives: Array, vector: Array) -> Array:
+        """Multiply by the Hessian of these physical rows, L2 included."""
+        self.evaluations += len(order)
+        sums = self.reader.run(self.data, vector, order, second_derivatives=second_derivatives.ravel())
+        return self.add_l2(sums.gradient, vector)
 
     def row_smoothness(self) -> Array:
         bounds = self._row_curvature * self._squared_norms

@@ -8,6 +8,7 @@ import numpy as np
 
 from sksg.backends.base.linear import LinearProblem, constant_columns, origin_from
 from sksg.backends.base.summed import SummedCurvature, Task
+from sksg.backends.base.units import split
 from sksg.backends.cluster.sums import BlockSum
 from sksg.backends.cpu.passes.hessian import CpuCurvature
 from sksg.core.curvature import Detail
@@ -34,7 +35,7 @@ class BlockCurvature(SummedCurvature):
         super().__init__(outputs, shift, coupled, problem.target_size, constant)
 
     def split(self, vector: Array) -> tuple[Array, Array]:
-        return vector[: -self.n_outputs].reshape(-1, self.n_outputs).T, vector[-self.n_outputs :]
+        return split(vector, self.n_outputs, sparse=True)  # Saved order is that of sparse rows.
 
     def use(self, rows: Array | None) -> None:
         if rows is not None:
