@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 
 from sksg.core.problem import Array, Problem
+
+MOST_COPIED = 2**22
+"""The entries of X that a copy of some of its rows may hold: 32 MB of float64."""
 
 
 @dataclass
@@ -40,6 +43,10 @@ class Dataset:
         if self.weights is None:
             return float(self.n_rows)
         return float((self.weights if self.members is None else self.weights[self.members]).sum())
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
 
     def class_totals(self, n_classes: int) -> Array:
         return np.bincount(self.class_numbers, self.weights, n_classes).astype(np.float64)
@@ -93,3 +100,21 @@ class Dataset:
     def without_and_only(self, rows: Array) -> tuple["Dataset", "Dataset"]:
         chosen = np.isin(self.rows, rows)
         return replace(self, members=self.rows[~chosen]), replace(self, members=self.rows[chosen])
+
+
+class HostRows(NamedTuple):
+    """Brings rows of a sample to the CPU's memory, from any device."""
+
+    dataset: Dataset
+    take: Callable[[Any, Array], Any]
+    """Returns some rows of the matrix, as a NumPy array or a SciPy CSR matrix."""
+
+    def spaced(self, count: float, least: int = 1, share: float = 1.0) -> Dataset:
+        """Return at most `count` evenly spaced rows, and beyond `least` this share of `MOST_COPIED`."""
+        dataset, X = self.dataset, self.dataset.X
+        row_size = len(X.data) / X.shape[0] if hasattr(X, "indptr") else X.shape[1]
+        count = int(min(count, dataset.n_rows, max(least, share * MOST_COPIED / max(row_size, 1))))
+        places = np.arange(count) * dataset.n_rows // count
+        rows = places if dataset.members is None else dataset.members[places]
+        weights = None if dataset.weights is None else dataset.weights[rows]
+        return Dataset(self.take(X, rows), dataset.targets[rows], weights)

@@ -7,10 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from sksg.core.problem import Array
+from sksg.core.shared_scale import sharing
 
-DENSE_SHARE = 0.9 + 1e-12  # The margin keeps exactly 90% on one side, however the weights round.
-ROUNDING = 1e-14  # A deviation this small, relative to the values, is noise in their last digits.
+# A column with more non-zeros is centred. That helps steps, and changes no optimum. Sparse rows then list
+# its zeros too. The margin keeps exactly this share on one side, however the weights round.
+CENTRED_SHARE = 2 / 3 + 1e-12
+# A deviation this small, relative to the values, is rounding. Differences of larger numbers have that much.
+ROUNDING = 1e-11
+LAST_DIGITS = 1e-14  # The same for a target, where taking rounding for signal does no harm.
 LARGEST = 1e150  # Squares of larger numbers, and of their inverses, leave float64.
+
+
+def rounding_of(dtype: np.dtype) -> float:
+    """Return `ROUNDING`, or the last two bits of a narrower type."""
+    return ROUNDING if dtype == np.float64 else 2 * float(np.finfo(dtype).eps)
 
 
 class Moments(NamedTuple):
@@ -41,10 +51,18 @@ class Moments(NamedTuple):
         mean = self.mean.clip(known.mean - reach, known.mean + reach)
         return self._replace(mean=mean, variance=np.minimum(self.variance, reach**2))
 
-    def deviation(self, columns: Array | slice = slice(None)) -> Array:
+    def deviation(self, rounding: float = LAST_DIGITS) -> Array:
         """Return the standard deviation, which is 0 for a column that is constant but for rounding."""
-        deviation = np.sqrt(self.variance[columns])
-        return np.where(deviation > ROUNDING * np.abs(self.mean[columns]), deviation, 0.0)
+        deviation = np.sqrt(self.variance)
+        deviation[deviation <= rounding * np.abs(self.mean)] = 0
+        return deviation
+
+    def scales(self, rounding: float = ROUNDING) -> Array:
+        """Return the deviation over the root of the share of non-zeros.
+
+        For a full column that is the deviation, and for a rare one the size of its non-zeros.
+        """
+        return self.deviation(rounding) / np.sqrt(np.maximum(self.nonzero, 1 / LARGEST**2))
 
     def check_range(self, name: str) -> None:
         outside = (self.peak > LARGEST) | ((self.peak < 1 / LARGEST) & (self.peak > 0))
@@ -79,18 +97,34 @@ class Scaler:
     centres: bool = True
     """Whether the model has an intercept to absorb a shift."""
     log_link: bool = False
+    rounding: float = ROUNDING
+    """That of the features."""
+    sharing_limit: float = 0.0
+    """What `shared_scale.sharing_limit` found."""
 
     @cached_property
     def features(self) -> Units | None:
         moments = self.feature_moments
         if moments is None:
             return None
-        centre, scale = np.zeros(len(moments.mean)), np.where(moments.peak > 0, moments.peak, 1.0)
-        dense = np.flatnonzero(moments.nonzero > DENSE_SHARE)
-        deviation = moments.deviation(dense)
-        scale[dense] = np.where(deviation > 0, deviation, scale[dense])
-        centre[dense] = moments.mean[dense] if self.centres else 0.0
+        scale = moments.scales(self.rounding)
+        if self.sharing_limit:
+            shared, common = sharing(moments.nonzero, scale, self.sharing_limit)
+            scale[shared] = common
+        if not scale.all():
+            scale = np.where(scale > 0, scale, np.where(moments.peak > 0, moments.peak, 1.0))
+        centre = np.where(moments.nonzero > (CENTRED_SHARE if self.centres else np.inf), moments.mean, 0.0)
         return Units(centre, np.reciprocal(scale, out=scale))
+
+    def scales(self, n_features: int) -> Array:
+        """Return what each feature is divided by."""
+        return 1 / self.features.factor if self.features else np.ones(n_features)
+
+    def spread(self) -> tuple[float, int]:
+        """Return the sum of the features' variances in standard units, and how many of them vary."""
+        assert self.feature_moments and self.features
+        deviations = self.feature_moments.deviation(self.rounding) * self.features.factor
+        return float(deviations @ deviations), int(np.count_nonzero(deviations))
 
     @cached_property
     def target(self) -> Units | None:
@@ -147,7 +181,8 @@ class Scaler:
             return x
         coef, intercept = old.to_user(x, n_outputs)
         if streaming and self.feature_moments and old.feature_moments and old.features:
-            limit, now = 2 * old.feature_moments.deviation(), self.feature_moments.deviation()
+            limit = 2 * old.feature_moments.deviation(old.rounding)
+            now = self.feature_moments.deviation(self.rounding)
             grown = np.flatnonzero((now > limit) & (limit > 0))
             cut = coef[:, grown] * (1 - limit[grown] / now[grown])
             coef[:, grown] -= cut

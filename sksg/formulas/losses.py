@@ -33,6 +33,8 @@ class Loss:
     """False where the objective is least for the useless all-zero model."""
     has_asymptote: bool = False
     """Whether it can fall for ever as the score moves on."""
+    robust: bool = False
+    """Whether its slope is bounded, so that a gross target pulls no harder than a large one."""
     quadratic: bool = False
     softmax: bool = False
     """Whether three or more classes share the multinomial loss, instead of one against the rest."""
@@ -93,8 +95,10 @@ LOSSES = {
             targets="either",
             quadratic=True,
         ),
-        Loss("huber", f.huber, f.huber_second, f.huber_dual, **_WITH_EPSILON),
-        Loss("epsilon_insensitive", f.insensitive, dual_form=f.insensitive_dual, **_WITH_EPSILON),
+        Loss("huber", f.huber, f.huber_second, f.huber_dual, robust=True, **_WITH_EPSILON),
+        Loss(
+            "epsilon_insensitive", f.insensitive, dual_form=f.insensitive_dual, robust=True, **_WITH_EPSILON
+        ),
         Loss(
             "squared_epsilon_insensitive",
             f.squared_insensitive,
@@ -103,7 +107,14 @@ LOSSES = {
             curvature=2.0,
             **_WITH_EPSILON,
         ),
-        Loss("quantile", f.pinball, dual_form=f.pinball_dual, parameter="quantile", targets="numbers"),
+        Loss(
+            "quantile",
+            f.pinball,
+            dual_form=f.pinball_dual,
+            parameter="quantile",
+            targets="numbers",
+            robust=True,
+        ),
         Loss("poisson", f.poisson, f.poisson_second, targets="numbers", log_link=True, has_asymptote=True),
     )
 }

@@ -133,6 +133,10 @@ class LayerKernels(Protocol):
         """Return the update of all parameters, a function of loss gradient, step size, `t` and `travel`."""
 
 
+def _take_rows(X: Any, rows: Array) -> Any:
+    return X if len(rows) == X.shape[0] else X[rows]
+
+
 class Device(NamedTuple):
     """Where the rows are, and what any model needs there."""
 
@@ -146,3 +150,5 @@ class Device(NamedTuple):
     """Takes a matrix, and NumPy arrays (or None) of the weights and of the rows to use."""
     layer_kernels: Callable[[Any, Units | None, int], LayerKernels] = NotImplemented
     """Takes a matrix, its units, and the number of outputs."""
+    take_rows: Callable[[Any, Array], Any] = _take_rows
+    """Brings distinct rows of a matrix, numbered in rising order, to the CPU's memory."""

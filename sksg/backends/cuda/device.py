@@ -9,9 +9,12 @@ import cupy
 from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Device
 from sksg.backends.cuda.layers import CudaLayers
+from sksg.backends.cuda.matrix import take_rows
 from sksg.backends.cuda.moments import column_moments
 
-CUDA = Device(cupy, cupy.asarray, cupy.asnumpy, lambda: ArrayLosses(cupy), column_moments, CudaLayers)
+CUDA = Device(
+    cupy, cupy.asarray, cupy.asnumpy, lambda: ArrayLosses(cupy), column_moments, CudaLayers, take_rows
+)
 
 
 @contextmanager

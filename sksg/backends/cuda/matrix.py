@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
+from scipy import sparse
 
 from sksg.core.problem import Array
 
@@ -37,3 +38,15 @@ def as_matrix(X: Any) -> Dense:
         return Dense((cupy.asarray(X).ravel(), cupy.empty(0, np.int32), cupy.empty(0, np.int64)), X.shape)
     values, columns = (cupy.ascontiguousarray(cupy.asarray(part)) for part in (X.data, X.indices))
     return Csr((values, columns, cupy.asarray(X.indptr, np.int64)), X.shape)
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Download some rows."""
+    values, columns, starts = (matrix := as_matrix(X)).parts
+    if not isinstance(matrix, Csr):
+        return values.reshape(matrix.shape)[cupy.asarray(rows)].get()
+    first, last = (starts[cupy.asarray(rows + shift)].get() for shift in (0, 1))
+    ends = np.cumsum(last - first)
+    places = cupy.asarray(np.arange(ends[-1]) + np.repeat(last - ends, last - first))
+    parts = values[places].get(), columns[places].get(), np.append(0, ends)
+    return sparse.csr_array(parts, (len(rows), matrix.shape[1]))

@@ -1,0 +1,49 @@
+"""Measure a sample's columns and targets, for the scaler. A sample in blocks takes one round."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sksg.backends import NUMBA, Backend
+from sksg.core import shared_scale
+from sksg.core.dataset import Dataset, HostRows
+from sksg.core.gross_values import bulk_of_features, bulk_of_targets
+from sksg.core.scaling import Moments
+
+
+class Statistics(NamedTuple):
+    features: Moments | None = None
+    targets: Moments | None = None
+    sharing_limit: float = 0.0
+
+    def merged(self, other: "Statistics") -> "Statistics":
+        features, targets = (a.merged(b) if a and b else b for a, b in zip(self[:2], other[:2], strict=True))
+        return Statistics(features, targets, max(self.sharing_limit, other.sharing_limit))
+
+
+class Measure(NamedTuple):
+    backend: Backend
+    n_jobs: int | None
+    regression: bool
+    finds_shared_scale: bool
+    features_by_bulk: bool
+    targets_by_bulk: bool
+
+    def of(self, dataset: Dataset) -> Statistics:
+        device, weight = self.backend.device, dataset.weight
+        # Weights as large as 1e300 are as good as any, but their products with squares are not.
+        given = None if dataset.weights is None else dataset.weights / weight, dataset.members, self.n_jobs
+        features = device.column_moments(dataset.X, *given)._replace(weight=weight)
+        if not np.isfinite(features.mean).all():
+            return Statistics(features)
+        rows, limit, targets = HostRows(dataset, device.take_rows), 0.0, None
+        if self.finds_shared_scale and shared_scale.may_share(features.nonzero):
+            glance = rows.spaced(shared_scale.GLANCE).X
+            limit = shared_scale.sharing_limit(features.nonzero, features.scales(), glance)
+        if self.features_by_bulk:
+            features = bulk_of_features(features, rows)
+        if self.regression:
+            host = device if device.xp is np else NUMBA.device
+            targets = host.column_moments(dataset.targets, *given)._replace(weight=weight)
+            targets = bulk_of_targets(targets, dataset) if self.targets_by_bulk else targets
+        return Statistics(features, targets, limit)
