@@ -2,7 +2,16 @@
 
 from sksg import schedules, solvers
 from sksg.estimators.classifier import SGClassifier
+from sksg.estimators.paths import regularization_path
 from sksg.estimators.regressor import SGRegressor
-from sksg.plotting import plot_history
+from sksg.plotting import plot_history, plot_path
 
-__all__ = ["SGClassifier", "SGRegressor", "plot_history", "schedules", "solvers"]
+__all__ = [
+    "SGClassifier",
+    "SGRegressor",
+    "plot_history",
+    "plot_path",
+    "regularization_path",
+    "schedules",
+    "solvers",
+]

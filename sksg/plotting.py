@@ -1,12 +1,15 @@
-"""Plot the history of fits. Needs Matplotlib: `pip install sksg[plot]`."""
+"""Plot the history of fits, and paths of strengths. Needs Matplotlib: `pip install sksg[plot]`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sksg.core.checks import check_choice
+
+_NAMED_CURVES, _MOST_CURVES = 10, 500  # Matplotlib has ten colours.
 
 
 def plot_history(
@@ -49,11 +52,10 @@ def plot_history(
     ax = ax or pyplot.subplots(layout="constrained")[1]
     for label, fit in fits:
         values = fit.history_[y] if optimum is None else fit.history_[y] - optimum
-        # Matplotlib reads dollars as mathematics, and hides labels that start with an underscore.
-        label = label.replace("$", r"\$")
-        label = "\N{ZERO WIDTH SPACE}" + label if label.startswith("_") else label
         ax.plot(
-            fit.history_[x], values, **{"label": label, "marker": "." if len(values) == 1 else ""} | style
+            fit.history_[x],
+            values,
+            **{"label": _as_text(label), "marker": "." if len(values) == 1 else ""} | style,
         )
     name = y.replace("_", " ")
     ax.set(xlabel=x.replace("_", " "), ylabel=name if optimum is None else f"{name} above the optimum")
@@ -61,6 +63,66 @@ def plot_history(
         ax.set_yscale("log", nonpositive="mask")
     ax.legend()
     return ax
+
+
+def plot_path(path: Any, *, ax: Any = None, **style: Any) -> Any:
+    """Draw the held-out loss or the coefficients against `alpha`, and return the Matplotlib axes.
+
+    Parameters
+    ----------
+    path : fitted estimator, its `path_`, or the result of `regularization_path`
+        A pipeline stands for its last step, and a search for its best estimator. Coefficients are drawn
+        times their features' scales, so that they can be compared, and the ten largest are named.
+    ax : matplotlib.axes.Axes or None, default=None
+        None makes a new figure.
+    **style
+        Passed to `Axes.plot`.
+    """
+    from matplotlib import pyplot
+
+    fit = _unwrapped(path) if hasattr(path, "fit") else None
+    if fit and not hasattr(fit, "path_"):
+        raise ValueError(
+            "This fit did not search for alpha, so it has no path_. Fit with alpha='auto' and solver='auto', "
+            "or use regularization_path."
+        )
+    path = fit.path_ if fit else path
+    if not hasattr(path, "keys") or not ("coefs" in path or "loss" in path):
+        raise TypeError(
+            "plot_path takes a fitted estimator, its path_, or the result of regularization_path."
+        )
+    ax = ax or pyplot.subplots(layout="constrained")[1]
+    if "coefs" in path:
+        _draw_coefficients(path, ax, style)
+    else:
+        ax.plot(path["alpha"], path["loss"], **{"marker": "o"} | style)
+        ax.set(ylabel="estimated held-out loss")
+        if fit:
+            ax.axvline(fit.alpha_, color="grey", linestyle=":", label=f"alpha_ = {fit.alpha_:.2g}")
+    ax.set(xlabel="alpha", xscale="log")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend()
+    return ax
+
+
+def _draw_coefficients(path: Any, ax: Any, style: dict[str, Any]) -> None:
+    width = len(path["feature_scales"])
+    curves = (path["coefs"] * path["feature_scales"]).reshape(len(path["alphas"]), -1)
+    sizes = np.abs(curves).max(axis=0)
+    largest = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_CURVES)]
+    for rank, place in enumerate(largest):
+        output, j = divmod(int(place), width)
+        name = f"x{j}" if path["feature_names"] is None else str(path["feature_names"][j])
+        name += f", output {output}" if curves.shape[1] > width else ""
+        own = {"label": _as_text(name)} if rank < _NAMED_CURVES else {"color": "lightgrey", "zorder": 1}
+        ax.plot(path["alphas"], curves[:, place], **own | style)
+    ax.set(ylabel="coefficient times its feature's scale")
+
+
+def _as_text(label: str) -> str:
+    """Matplotlib reads dollars as mathematics, and hides labels that start with an underscore."""
+    label = label.replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + label if label.startswith("_") else label
 
 
 def _labelled(fits: list[Any]) -> list[tuple[str, Any]]:

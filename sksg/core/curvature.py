@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from sksg.core.algebra import TINY, Operator
+
 Array = np.ndarray
 
 _STILL_DESCENDS = 1.5  # A gradient step descends while the curvature is below twice the assumed.
@@ -113,6 +115,17 @@ class Curvature(ABC):
         """
 
     @abstractmethod
+    def dispersion(self, evaluation: Evaluation, observation: float) -> tuple[float, float]:
+        """Return the means of the squared slopes and of the second derivatives. Their ratio measures noise.
+
+        `observation` is the weight of one independent observation, if a heavier row stands for several.
+        """
+
+    @abstractmethod
+    def noise(self) -> Array:
+        """Return a random gradient whose covariance is the loss's Hessian over the number of rows."""
+
+    @abstractmethod
     def drift(self, evaluation: Evaluation) -> float:
         """Return the largest factor by which the last `matrix` can overstate the Hessian here."""
 
@@ -135,7 +148,7 @@ class Curvature(ABC):
     def blocks(self) -> Array: ...
 
     @abstractmethod
-    def matrix(self) -> Array: ...
+    def matrix(self, every_row: bool = False) -> Array: ...
 
     def restricted(self, outputs: Array, features: Array, diagonal: Array) -> Quadratic:
         """Return the Hessian over these coordinates. The feature after the last is the intercept.
@@ -180,12 +193,29 @@ class Curvature(ABC):
         lines[:, self.constant] = 0
         return self.unshifted(lines)
 
+    def over_diagonal(self, gradient: Array, mean: Array, inverse: Array, weight: Array) -> Array:
+        """Precondition by a `Diagonal`, given the `inverse` of its scatter plus any penalty."""
+        scaled = np.empty_like(gradient)
+        (weights, intercepts), (out, out_intercepts) = self.split(gradient), self.split(scaled)
+        np.multiply(mean, -intercepts[:, None], out=out)
+        out += weights
+        out *= inverse
+        out_intercepts[:] = intercepts / (weight + TINY) - np.einsum("kj,kj->k", out, mean)
+        return scaled
+
     def centre(self, vector: Array, weights_too: bool) -> Array:
         """Remove, in place, what all outputs of a coupled model have in common."""
         if self.coupled:
             for part in self.split(vector)[0 if weights_too else 1 :]:
                 part -= part.mean(axis=0)
         return vector
+
+
+HeldOutEstimate = Callable[[Curvature, Evaluation, Callable[[], Operator | None]], float]
+"""Estimates, from a problem's optimum, the mean loss of rows that it has not seen.
+
+The last argument gives an approximate inverse of the Hessian, if the solver has one.
+"""
 
 
 @dataclass

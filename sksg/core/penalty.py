@@ -27,6 +27,9 @@ class Penalty:
         ratio = float({"l1": 1.0, "elasticnet": l1_ratio, None: 0.0}.get(name) or 0.0)
         return cls(float(alpha) * ratio, float(alpha) * (1 - ratio)) if name else cls()
 
+    def times(self, factor: float) -> "Penalty":
+        return Penalty(factor * self.l1, factor * self.l2, self.n_weights)
+
     def __bool__(self) -> bool:
         return bool(self.l1 or self.l2)
 

@@ -1,11 +1,10 @@
 """The interface between solvers and backends: a finite sum, and what linear models offer besides."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -51,11 +50,9 @@ class Problem(ABC):
     l2 = property(lambda self: self.penalty.l2)
     n_penalised = property(lambda self: self.penalty.n_weights)
 
-    def with_penalty(self, penalty: Penalty) -> Self:
-        """Return the problem under another penalty. The two share their prepared data."""
-        other = copy.copy(self)
-        other.penalty, other.evaluations = replace(penalty, n_weights=self.n_penalised), 0
-        return other
+    def set_penalty(self, penalty: Penalty) -> None:
+        """Change the penalty, and keep the prepared data."""
+        self.penalty = Penalty(penalty.l1, penalty.l2, self.n_penalised)
 
     def value(self, x: Array, rows: Array | None = None) -> float:
         return self.mean_loss(x, rows) + self.penalty(x)
@@ -110,6 +107,10 @@ class Problem(ABC):
     def mean_loss(self, x: Array, rows: Array | None = None) -> float:
         """Return the mean loss, without penalty."""
         return self.loss_and_gradient(x, rows)[0]
+
+    def bulk_baseline(self) -> float:
+        """Return `baseline`, but under a robust loss without what gross targets add to every model's."""
+        return self.baseline()
 
     def amortising_batch(self) -> int:
         """Return the batch size whose rows cost as much as updating every parameter once."""

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sksg.backends import in_memory, is_lazy, on_host
 from sksg.core.dataset import Dataset
@@ -26,6 +27,36 @@ class BaseSG(CallbackSupportMixin, FittedModel):
     history_: Any = BuiltOnDemand(lambda self, stream: {"history_": stream.history(self.solver_.rate)})
     t_: Any = BuiltOnDemand(lambda self, stream: {"t_": stream.t})
 
+    # Routed `groups` are usually for a search around the estimator, which must not then be refused.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    @property
+    def alpha_(self) -> float:
+        stream, progress = self._trained_state("alpha_")
+        return stream.learner.alpha if stream else progress.alpha
+
+    @property
+    def feature_scales_(self) -> Array:
+        with self._locks.queue, self._locks.table:
+            stream, progress = self._trained_state("feature_scales_")
+            return (stream.progress() if stream else progress).scaler.scales(self.n_features_in_)
+
+    def _trained_state(self, name: str) -> tuple[Any, Any]:
+        own = self.__dict__
+        if not (own.get("_stream") or own.get("_progress")):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return own.get("_stream"), own.get("_progress")
+
+    def get_metadata_routing(self) -> Any:
+        """Return the requests for metadata. `groups` is requested if `cv` needs it."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is False and get_routing_for_object(self.cv).consumes(
+            "split", ["groups"]
+        ):
+            request = get_routing_for_object(request)
+            request.fit.add_request(param="groups", alias=True)
+        return request
+
     @exclusive
     @with_callbacks
     def fit(
@@ -39,6 +70,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit the model. If the call fails or is interrupted, the estimator stays as it was.
 
@@ -52,6 +84,8 @@ class BaseSG(CallbackSupportMixin, FittedModel):
             Only their ratios matter. A row of weight 0 is left out.
         X_val, y_val, sample_weight_val : default=None
             A validation set, whose loss goes in `history_` and decides `early_stopping`.
+        groups : array-like of shape (n_samples,), default=None
+            For a `cv` that splits by group.
 
         Returns
         -------
@@ -61,7 +95,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
             raise ValueError("A validation set needs both X_val and y_val.")
         validation = None if X_val is None else Given(X_val, y_val, sample_weight_val)
         call = Call(self, Given(X, y, sample_weight), streaming=False)
-        call.run(initial=(coef_init, intercept_init), validation=validation)
+        call.run(initial=(coef_init, intercept_init), validation=validation, groups=groups)
         return self
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:

@@ -19,7 +19,9 @@ from sksg.estimators.parameters import Method, check_each, resolve
 from sksg.estimators.predict import BUILT_ON_DEMAND
 from sksg.estimators.progress import Progress
 from sksg.estimators.repacking import repacked
+from sksg.estimators.splits import splits_of
 from sksg.estimators.stream import Stream, settings_of
+from sksg.estimators.strength import inherited_alpha
 from sksg.estimators.training import Trained, Training, first_seed
 from sksg.fitting.history import continued, show
 from sksg.formulas.activations import ACTIVATIONS
@@ -57,7 +59,11 @@ class Call:
         self._draft: Any = estimator._draft()
 
     def run(
-        self, classes: Any = None, initial: Model = (None, None), validation: Given | None = None
+        self,
+        classes: Any = None,
+        initial: Model = (None, None),
+        validation: Given | None = None,
+        groups: Any = None,
     ) -> None:
         draft, streaming, resuming = self._draft, self._streaming, self._resuming
         if streaming and resuming and LOSSES[draft._loss].log_link != LOSSES[draft.loss].log_link:
@@ -66,23 +72,61 @@ class Call:
                 "something else. Call fit, or start from a clone."
             )
         with self._backend.working_on(self._given.X):
-            known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
-            learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
-            checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
-            dataset, n_outputs = self._dataset(self._given, "", learn, scan=not self._scans_late, **checks)
-            if not (streaming or resuming or is_regressor(draft)):
-                labels.refuse_identifiers(len(draft.classes_), dataset.X.shape[0])
-            method = resolve(draft, streaming, dataset.X, n_outputs, self._other_backend)
-            form = self._form(method, dataset.X, n_outputs)
+            method, form, dataset = self._read(classes)
+            self._check_cv(method, groups)
             if streaming and method.solver.online:
                 with self._estimator._locks.table:
                     self._learn_online(method, form, dataset)
-            else:
-                self._train(method, form, dataset, initial, validation)
+            elif prepared := self._prepare(method, form, dataset, initial, validation, groups):
+                training, dataset, held_out, totals = prepared
+                report = partial(self._callbacks.epoch, draft) if self._callbacks else None
+                self._record_fit(training, training.run(dataset, held_out, report), totals, dataset.n_rows)
 
-    def _train(
-        self, method: Method, form: Form, dataset: Any, initial: Model, validation: Given | None
-    ) -> None:
+    def along_path(self, alphas: Array | None) -> tuple[Array, list[Model], Array, Array | None]:
+        """Return the strengths, the model at each, and the features' scales and names. Commit nothing."""
+        with self._backend.working_on(self._given.X):
+            method, form, dataset = self._read(None)
+            width, prepared = (
+                dataset.X.shape[1],
+                self._prepare(method, form, dataset, (None, None), None, None),
+            )
+            assert prepared
+            training = prepared[0]
+            alphas, models, scaler = training.along_path(prepared[1], alphas)
+        scaler = training.form.wide_scaler(scaler) if isinstance(training.form, NarrowForm) else scaler
+        return alphas, models, scaler.scales(width), getattr(self._draft, "feature_names_in_", None)
+
+    def _read(self, classes: Any) -> tuple[Method, Form, Any]:
+        draft, streaming, resuming = self._draft, self._streaming, self._resuming
+        known = resuming and hasattr(draft, "n_features_in_")  # Coefficients may have been assigned.
+        learn = partial(draft._learn_targets, classes=classes, resuming=resuming, streaming=streaming)
+        checks = {"reset": not known, "min_rows": int(not (streaming and resuming))}
+        dataset, n_outputs = self._dataset(self._given, "", learn, scan=not self._scans_late, **checks)
+        if not (streaming or resuming or is_regressor(draft)):
+            labels.refuse_identifiers(len(draft.classes_), dataset.X.shape[0])
+        method = resolve(draft, streaming, dataset.X, n_outputs, self._other_backend)
+        return method, self._form(method, dataset.X, n_outputs), dataset
+
+    def _check_cv(self, method: Method, groups: Any) -> None:
+        draft = self._draft
+        if draft.cv is None:
+            if groups is not None:
+                raise ValueError("groups is for a cv that splits by group. Set cv=GroupKFold(), for example.")
+        elif self._streaming:
+            if not hasattr(draft, "path_"):  # Otherwise the stream goes on from the strength that cv chose.
+                raise ValueError("partial_fit cannot cross-validate. Set cv=None, or call fit first.")
+        elif not method.searches_alpha(draft):
+            raise ValueError(
+                "cv chooses alpha, which this fit does not search for. That takes alpha='auto', a penalty, "
+                "standardize=True, a tol, and a linear model fitted by 'newton' or 'sdca'. Or set cv=None."
+            )
+        elif self._lazy:
+            raise ValueError("cv cannot split Dask input. Set cv=None, which estimates the held-out loss.")
+
+    def _prepare(
+        self, method: Method, form: Form, dataset: Any, initial: Model, validation: Given | None, groups: Any
+    ) -> tuple[Training, Any, Any, Array | None] | None:
+        """Return the training, its rows, the held-out ones and the class totals; or None without weight."""
         draft, streaming = self._draft, self._streaming
         draft._close_stream()
         earlier = draft._progress if self._resuming else None
@@ -93,11 +137,12 @@ class Call:
             held_out = self._dataset(validation, "_val", lambda y: (encode(y), form.n_outputs))[0]
             self._has_weight((held_out := self._weighted(held_out, totals)).weight, "sample_weight_val")
         if not self._has_weight(dataset.weight, "sample_weight"):
-            return
+            return None
         seed = earlier.seed if earlier else first_seed(draft.random_state)
         if draft.early_stopping and not (streaming or held_out):
             dataset, held_out = dataset.split(draft.validation_fraction, seed, not is_regressor(draft))
 
+        searches = draft.cv is not None and not (streaming or inherited_alpha(earlier, method))
         training = Training(
             parameters=draft,
             backend=self._backend,
@@ -111,23 +156,25 @@ class Call:
             seed=seed,
             is_finite=not self._scans_late,
             n_jobs=1 if self._lazy else draft.n_jobs,
+            splits=splits_of(draft.cv, dataset, not is_regressor(draft), groups) if searches else (),
         )
         if not self._other_backend:
             training, dataset, held_out = repacked(training, dataset, held_out)
-        trained = training.run(
-            dataset, held_out, partial(self._callbacks.epoch, draft) if self._callbacks else None
-        )
-        self._record_fit(training, trained, totals, dataset.n_rows)
+        return training, dataset, held_out, totals
 
     def _record_fit(
         self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int
     ) -> None:
-        draft, streaming, (progress, outcome, eta0) = self._draft, self._streaming, trained
+        draft, streaming, (progress, outcome, eta0, path) = self._draft, self._streaming, trained
         form, method, earlier = training.form, training.method, training.earlier
         draft._hold(model := form.to_user(progress.scaler, progress.model))
         progress = form.widen(progress) if isinstance(form, NarrowForm) else progress
         mark = snapshot(model) if streaming else None
         draft._progress = replace(progress, class_totals=class_totals, snapshot=mark)
+        if path:
+            draft.path_ = path
+        elif not (streaming or (method.alpha is None and inherited_alpha(earlier, method))):
+            draft.__dict__.pop("path_", None)
         draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * n_rows
         draft.history_ = (
             continued(draft.history_, outcome.history) if earlier and streaming else outcome.history
@@ -137,7 +184,7 @@ class Call:
     def _learn_online(self, method: Method, form: Form, dataset: Dataset) -> None:
         """Give an online solver a chunk that needed the full checks."""
         draft = self._draft
-        settings = settings_of(draft, method)
+        settings = settings_of(draft, method, dataset.X.dtype)
         if not self._has_weight(dataset.reweighted(settings.class_weights).weight, "sample_weight"):
             return
         stream = draft._stream if self._resuming else None
@@ -150,6 +197,8 @@ class Call:
             stream = Stream.start(
                 draft, dataset.X, form.n_outputs, settings, self._start(form, always=True), past
             )
+            if method.alpha is None and (alpha := inherited_alpha(earlier, method)):
+                stream.learner.set_alpha(alpha)
             if earlier:
                 stream.t, stream.earlier = draft.t_, draft.history_
         for name in BUILT_ON_DEMAND:

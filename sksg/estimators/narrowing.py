@@ -33,18 +33,25 @@ class NarrowForm(LinearForm):
     def widen(self, progress: Progress) -> Progress:
         return self._mapped(progress, _spread)
 
+    def wide_scaler(self, scaler: Scaler) -> Scaler:
+        return self._mapped_scaler(scaler, _spread)
+
+    def _mapped_scaler(self, scaler: Scaler, move: Callable[[Array, int, Array], Array]) -> Scaler:
+        if not (moments := scaler.feature_moments):
+            return scaler
+        parts = (move(self.used, self.width, part) for part in moments[1:])
+        return replace(scaler, feature_moments=Moments(moments.weight, *parts))
+
     def _mapped(self, progress: Progress, move: Callable[[Array, int, Array], Array]) -> Progress:
         places = np.append(self.used, self.width)  # The intercepts follow the weights.
 
         def vector(x: Array) -> Array:
             return move(places, self.width + 1, x.reshape(-1, self.n_outputs)).ravel()
 
-        moments, size = progress.scaler.feature_moments, len(progress.x)
-        if moments:
-            moments = Moments(moments.weight, *(move(self.used, self.width, part) for part in moments[1:]))
+        size = len(progress.x)
         return replace(
             progress,
-            scaler=replace(progress.scaler, feature_moments=moments),
+            scaler=self._mapped_scaler(progress.scaler, move),
             x=vector(progress.x),
             average=None if progress.average is None else vector(progress.average),
             solver_state=converted(progress.solver_state, vector, size),

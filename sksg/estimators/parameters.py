@@ -8,6 +8,7 @@ import numpy as np
 from sksg import schedules
 from sksg.core.checks import check_choice, check_flag, check_number
 from sksg.core.penalty import Penalty
+from sksg.estimators.splits import check_cv_parameter
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES, Loss
 from sksg.inputs.arrays import MAX_ROWS
@@ -15,6 +16,7 @@ from sksg.schedules import LineSearch, Schedule
 from sksg.solvers import GD, SGD, Newton, Solver, auto, registry
 
 NOISY_TOLERANCE = 1e-3
+PLAIN_ALPHA = 1e-4  # scikit-learn's, for `alpha="auto"` where no standard units or linear model guide it.
 AUTOMATIC_WIDTH = 0.1  # `epsilon="auto"`, in the target's standard units.
 
 
@@ -24,7 +26,8 @@ class Parameters:
 
     loss: str
     penalty: str | None = "l2"
-    alpha: float = 1e-4
+    alpha: float | str = "auto"
+    cv: Any = None
     l1_ratio: float | None = 0.15
     epsilon: float | str = "auto"
     quantile: float = 0.5
@@ -58,7 +61,10 @@ class Method(NamedTuple):
     loss: Loss
     loss_parameter: float | None
     """In the target's units. None for `AUTOMATIC_WIDTH`."""
+    alpha: float | None
+    """None where the data is to decide."""
     penalty: Penalty
+    """At `alpha`, or else at 1."""
     solver: Solver
     schedule: Schedule | None
     """None for the solver's default."""
@@ -67,6 +73,10 @@ class Method(NamedTuple):
     hidden: tuple[int, ...]
     job: auto.Job | None = None
     """What `solver="auto"` went by."""
+
+    def searches_alpha(self, p: Parameters) -> bool:
+        """Return whether a fresh `fit` chooses the strength by its held-out loss."""
+        return self.alpha is None and self.solver.chooses_alpha and p.tol is not None
 
     def suited_to(self, X: Any) -> "Method":
         """Let `solver="auto"` take account of another form of the same matrix."""
@@ -80,12 +90,13 @@ class Method(NamedTuple):
 
 def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, other_backend: str) -> Method:
     """Check in combination what `check_each` has checked. `other_backend` names any but the CPU's."""
-    penalty = Penalty.named(p.penalty, p.alpha, p.l1_ratio)
     loss = LOSSES[p.loss].for_outputs(n_outputs)
     parameter = getattr(p, loss.parameter) if isinstance(loss.parameter, str) else loss.parameter
     parameter, (schedule, eta0) = None if isinstance(parameter, str) else float(parameter), _step_rule(p)
     batch_size = None if isinstance(p.batch_size, str) else int(p.batch_size)
     hidden, job = _hidden_sizes(p.hidden_layer_sizes), None
+    alpha = _alpha(p, plain=bool(hidden) or not p.standardize or isinstance(schedule, schedules.Optimal))
+    penalty = Penalty.named(p.penalty, 1.0 if alpha is None else alpha, p.l1_ratio)
     if isinstance(p.solver, Solver):
         solver = _twin(p.solver)
     elif p.solver == "auto" and isinstance(schedule, schedules.StochasticArmijo):
@@ -110,7 +121,7 @@ def resolve(p: Parameters, streaming: bool, X: Any, n_outputs: int, other_backen
     else:
         solver = registry.BY_NAME[p.solver]()
     solver.check()
-    method = Method(loss, parameter, penalty, solver, schedule, eta0, batch_size, hidden, job)
+    method = Method(loss, parameter, alpha, penalty, solver, schedule, eta0, batch_size, hidden, job)
     _check_combination(method, other_backend)
     if X.shape[0] > MAX_ROWS and not isinstance(solver, Newton | GD):
         raise ValueError(
@@ -126,7 +137,8 @@ def check_each(p: Parameters, losses: tuple[str, ...]) -> None:
     check_choice("backend", p.backend, ("auto", "numpy", "cupy"))
     if not isinstance(p.solver, Solver):
         check_choice("solver", p.solver, ("auto", *registry.BY_NAME))
-    check_number("alpha", p.alpha)
+    check_number("alpha", p.alpha, also=("auto",))
+    check_cv_parameter(p.cv)
     check_number("l1_ratio", p.l1_ratio, "[0, 1]", also=(None,))
     check_number("epsilon", p.epsilon, "(0, inf)" if p.loss == "huber" else "[0, inf)", also=("auto",))
     check_number("quantile", p.quantile, "(0, 1)")
@@ -147,6 +159,12 @@ def check_each(p: Parameters, losses: tuple[str, ...]) -> None:
             check_number(name, getattr(p, name), integer=True)
     if not isinstance(p.random_state, np.random.RandomState | np.random.Generator):
         check_number("random_state", p.random_state, "[0, 9e18]", integer=True, also=(None,))
+
+
+def _alpha(p: Parameters, plain: bool) -> float | None:
+    if p.penalty is None:
+        return 0.0
+    return (PLAIN_ALPHA if plain else None) if isinstance(p.alpha, str) else float(p.alpha)
 
 
 def _hidden_sizes(given: Any) -> tuple[int, ...]:
@@ -180,7 +198,8 @@ def _step_rule(p: Parameters) -> tuple[Schedule | None, float | None]:
             )
         return schedules.Constant(), float(rule)
     tol = NOISY_TOLERANCE if p.tol is None or isinstance(p.tol, str) else p.tol
-    inherited = {"power_t": p.power_t, "alpha": p.alpha, "n_iter_no_change": p.n_iter_no_change, "tol": tol}
+    alpha = PLAIN_ALPHA if isinstance(p.alpha, str) else p.alpha
+    inherited = {"power_t": p.power_t, "alpha": alpha, "n_iter_no_change": p.n_iter_no_change, "tol": tol}
     inherited["anneal"] = eta0 is None
     for name, value in inherited.items():
         if name in schedule.inherits and getattr(schedule, name) is None:

@@ -22,6 +22,9 @@ class Progress:
     x: Array
     average: Array | None = None
     n_averaged: int = 0
+    alpha: float = 0.0
+    alpha_key: list[Any] = field(default_factory=list)
+    """The settings under which `alpha` suits a later call."""
     seed: int = 0
     draws: int = 0
     steps: int = 0

@@ -9,6 +9,7 @@ from sksg import schedules
 from sksg.backends import OnlineLearner
 from sksg.core.sampler import Sampler
 from sksg.core.scaling import Moments, Scaler
+from sksg.estimators import migration
 from sksg.estimators.progress import Progress
 from sksg.estimators.stream import Stream
 from sksg.solvers import registry
@@ -20,6 +21,8 @@ _PROGRESS = (
     "x",
     "average",
     "n_averaged",
+    "alpha",
+    "alpha_key",
     "seed",
     "draws",
     "steps",
@@ -35,6 +38,7 @@ _PROGRESS = (
     "experience",
     "class_totals",
 )
+_SCALER = "centres", "log_link", "rounding", "sharing_limit"
 _MOMENTS = "weight", "nonzero", "mean", "variance", "peak"
 
 _DAMAGED = "This saved model is damaged: the sizes of its arrays disagree."
@@ -65,6 +69,8 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
             f"This model was saved in format {state['format_version']}, and this version of sksg "
             f"reads formats up to {FORMAT_VERSION}. Upgrade sksg."
         )
+    format_1 = state["format_version"] == 1
+    state = migration.with_new_fields(state) if format_1 else state
     attributes = state["attributes"] | {name: _rebuild(form) for name, form in state["described"].items()}
     if state["progress"]:
         attributes["_progress"] = _rebuild_progress(state["progress"])
@@ -74,6 +80,8 @@ def from_state(state: dict[str, Any]) -> dict[str, Any]:
         attributes["_trained_loss"] = state["trained_loss"]
     if not _sizes_agree(attributes):
         raise ValueError(_DAMAGED)
+    if format_1 and state["progress"]:
+        attributes["_progress"] = migration.in_new_units(attributes["_progress"], attributes.get("coefs_"))
     return attributes
 
 
@@ -161,8 +169,7 @@ def _progress_state(progress: Progress) -> dict[str, Any]:
         "scaler": {
             "features": scaler.feature_moments and _fields(scaler.feature_moments, _MOMENTS),
             "target": scaler.target_moments and _fields(scaler.target_moments, _MOMENTS),
-            "centres": scaler.centres,
-            "log_link": scaler.log_link,
+            **_fields(scaler, _SCALER),
         }
     }
 
@@ -170,5 +177,5 @@ def _progress_state(progress: Progress) -> dict[str, Any]:
 def _rebuild_progress(state: dict[str, Any]) -> Progress:
     saved = state["scaler"]
     features, target = (saved[name] and Moments(**saved[name]) for name in ("features", "target"))
-    state = {**state, "scaler": Scaler(features, target, saved["centres"], saved["log_link"])}
+    state = {**state, "scaler": Scaler(features, target, **{name: saved[name] for name in _SCALER})}
     return Progress(**state)

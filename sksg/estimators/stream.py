@@ -2,6 +2,7 @@
 
 import copy
 from collections import deque
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -12,10 +13,11 @@ from sksg.compiling.jit import Kernel
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
-from sksg.core.scaling import LARGEST, Scaler
+from sksg.core.scaling import LARGEST, Scaler, rounding_of
 from sksg.estimators.forms import Model
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
 from sksg.estimators.progress import Progress
+from sksg.estimators.strength import alpha_key, slope_size
 from sksg.fitting.history import STREAM_ENTRIES, History, continued
 from sksg.inputs.arrays import plain_matrix, plain_numbers
 from sksg.inputs.labels import weights_by_class
@@ -52,21 +54,21 @@ class Stream:
     ) -> "Stream":
         """Carry on from a model, if any, and from what another solver has seen."""
         old, experience = earlier.scaler, np.broadcast_to(earlier.experience, n_outputs)
-        scaler = Scaler(
-            old.feature_moments, old.target_moments, settings.fit_intercept, settings.loss.log_link
-        )
+        scaler = replace(old, centres=settings.fit_intercept, log_link=settings.loss.log_link)
         given = model and StartingModel(*model, scaler, earlier.n_rows, experience, earlier.class_totals)
         learner = OnlineLearner.start(X, n_outputs, settings, given)
         return cls(learner, Sampler(earlier.seed, earlier.draws), cls.key_of(p))
 
     def progress(self) -> Progress:
         """Return the state as any other solver takes it up."""
-        seen, (_, _, standardize) = self.learner.exported(), self.key
+        seen, (loss, _, standardize) = self.learner.exported(), self.key
         assert seen.scaler.feature_moments
         scaler = seen.scaler if standardize else Scaler()
         return Progress(
             scaler=scaler,
             x=scaler.from_user(seen.coef, seen.intercept),
+            alpha=self.learner.alpha,
+            alpha_key=alpha_key(loss, self.learner.penalty),
             seed=self.sampler.seed,
             draws=self.sampler.draws,
             rows_seen=seen.rows,
@@ -168,7 +170,7 @@ class Stream:
         return True
 
 
-def settings_of(p: Any, method: Method) -> Settings:
+def settings_of(p: Any, method: Method, dtype: np.dtype) -> Settings:
     """Return the estimator's parameters as a learner takes them."""
     solver: Any = method.solver
     settings = Settings(
@@ -179,6 +181,8 @@ def settings_of(p: Any, method: Method) -> Settings:
         standardize=p.standardize,
         rate=solver.rate,
         memory=solver.memory or np.inf,
+        alpha_factor=slope_size(method) if method.alpha is None else 0.0,
+        rounding=rounding_of(dtype),
     )
     if (classes := getattr(p, "classes_", None)) is None:
         return settings

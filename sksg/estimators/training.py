@@ -1,33 +1,43 @@
 """One call's training: build the problem, pick up the earlier state, drive the solver."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sksg.backends import NUMBA, Backend, Objective, blas_threads, serial_blas
+from sksg.backends import Backend, Objective, blas_threads, serial_blas
+from sksg.core.aggregation import observation_weight
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
-from sksg.core.scaling import Moments, Scaler, Units
+from sksg.core.scaling import Scaler, Units, rounding_of
 from sksg.core.sweep import Average
 from sksg.estimators.forms import Form, Model
+from sksg.estimators.measuring import Measure, Statistics
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, NOISY_TOLERANCE, Method, Parameters
 from sksg.estimators.progress import Progress, converted
+from sksg.estimators.splits import Split
+from sksg.estimators.strength import Chosen, Strength, alpha_key, inherited_alpha
 from sksg.fitting.driver import Driver, Outcome
 from sksg.fitting.stopping import Control
+from sksg.fitting.strength.path import Path, RefittedPath
+from sksg.fitting.strength.search import level_of
+from sksg.fitting.strength.whole_path import optima_along
 from sksg.inputs.arrays import check_finite
 from sksg.schedules.base import Pace
 from sksg.solvers import Run
-from sksg.solvers.base import NETWORK_TOLERANCE
+from sksg.solvers.base import NETWORK_TOLERANCE, Epoch
+from sksg.solvers.newton.solver import carry_on
 
 _UNTHREADED = 2**18  # Multiply-adds that BLAS does on one thread in any case.
 _LEAST_LOSS_SHARE = 0.02  # A perfect fit must not leave a stream with huge steps.
 _LINEAR_FLOOR, _NETWORK_FLOOR = 1e-10, 1e-2  # Shares of the baseline, below which `tol` is absolute.
+_MOST_ROUGH_EPOCHS = 200
 _SETTLED = 100  # Rows, after which a stream's statistics are roughly right.
 
 Report = Callable[[Callable[[], Model]], bool]
@@ -38,6 +48,8 @@ class Trained(NamedTuple):
     progress: Progress
     outcome: Outcome
     eta0: float
+    path: dict[str, Array] | None
+    """`path_`, if the call has searched for a strength."""
 
 
 @dataclass(kw_only=True)
@@ -60,16 +72,38 @@ class Training:
     """Whether X has been checked for NaN and infinity."""
     n_jobs: int | None
     """The threads for each matrix, which may be one of many blocks."""
+    splits: Sequence[Split] = ()
 
     @property
     def n_outputs(self) -> int:
         return self.form.n_outputs
 
     def run(self, dataset: Dataset, validation: Dataset | None, report: Report | None) -> Trained:
+        with self._threads(dataset):
+            return self._run(dataset, validation, report)
+
+    def along_path(self, dataset: Dataset, alphas: Array | None) -> tuple[Array, list[Model], Scaler]:
+        """Return the strengths, which are multiples of the method's penalty, and the model at each."""
+        with self._threads(dataset), np.errstate(all="ignore"):
+            scaler = self._scaler(dataset, Scaler())
+            problem, unit = (
+                self._problem(dataset, scaler, dataset.weight / dataset.n_rows),
+                self.method.penalty,
+            )
+
+            def optimum(alpha: float, start: Array) -> Array:
+                problem.set_penalty(unit.times(alpha))
+                run = self._resume(problem, scaler, problem.baseline())[0]
+                run.x[:] = start
+                return Driver(problem, self.method.solver, run, self._control()).drive().model
+
+            alphas, optima = optima_along(problem, unit, alphas, optimum)
+            return alphas, [self.form.to_user(scaler, problem.to_portable(x)) for x in optima], scaler
+
+    def _threads(self, dataset: Dataset) -> AbstractContextManager[None]:
         size = (dataset.X.shape[1] + 1) * self.n_outputs
         tiny = max(dataset.n_rows, size) * size**2 <= _UNTHREADED
-        with blas_threads(self.n_jobs) if self.method.hidden else nullcontext() if tiny else serial_blas():
-            return self._run(dataset, validation, report)
+        return blas_threads(self.n_jobs) if self.method.hidden else nullcontext() if tiny else serial_blas()
 
     def _run(self, dataset: Dataset, validation: Dataset | None, report: Report | None) -> Trained:
         p, stream = self.parameters, self.earlier if self.streaming else None
@@ -84,9 +118,15 @@ class Training:
         if stream and stream.baseline:
             baseline = stream.baseline + (baseline - stream.baseline) * dataset.n_rows / n_rows
 
-        run, keys = self._resume(problem, scaler)
-        run.tol = self._tolerance(problem)
-        run.baseline = baseline
+        alpha, chosen = self._set_strength(problem, dataset, scaler, n_rows)
+        run, keys = self._resume(problem, scaler, baseline)
+        if chosen and not (self.start or self.method.solver.row_by_row):
+            with np.errstate(all="ignore"):
+                carry_on(run, chosen.path.steps, chosen.path.start(level_of(chosen.alpha)))
+        if "travel" in run.state and self.earlier and self.method.alpha is None:
+            run.state["travel"] *= (
+                self.earlier.alpha / alpha
+            )  # The L1 owed so far is this times the strength.
         run.rows_in_stream = n_rows - dataset.n_rows
         run.earlier_objective = self.earlier_objective
         held_out = (
@@ -103,6 +143,8 @@ class Training:
             x=problem.to_portable(run.x),
             average=problem.to_portable(outcome.model) if averaged else None,
             n_averaged=averaged,
+            alpha=alpha,
+            alpha_key=alpha_key(p.loss, self.method.penalty),
             seed=run.sampler.seed,
             draws=run.sampler.draws,
             steps=run.pace.t,
@@ -118,7 +160,51 @@ class Training:
             experience=np.full(self.n_outputs, n_rows * self._squared_slope(outcome, baseline)),
             cache=run.cache if p.warm_start and not self.streaming else {},
         )
-        return Trained(progress, outcome, run.pace.eta0)
+        return Trained(progress, outcome, run.pace.eta0, chosen and chosen.table)
+
+    def _set_strength(
+        self, problem: Problem, dataset: Dataset, scaler: Scaler, n_rows: int
+    ) -> tuple[float, Chosen | None]:
+        method, chosen = self.method, None
+        if method.alpha is not None:
+            return method.alpha, None
+        strength = Strength(method, scaler, 1 if self.regression else self.n_outputs)
+        alpha = None if self.streaming else inherited_alpha(self.earlier, method)
+        if alpha is None and method.searches_alpha(self.parameters) and not self.streaming:
+            assert scaler.features
+            folds = [partial(self._fold, dataset, scaler, split) for split in self.splits]
+            weight = partial(
+                observation_weight, dataset, self.backend.device.take_rows, scaler.features.factor
+            )
+            with np.errstate(all="ignore"):
+                alpha = (chosen := strength.search(self._path(problem, scaler), folds, weight)).alpha
+        elif alpha is None:
+            alpha = strength.formula(n_rows, self.earlier if self.streaming else None)
+        problem.set_penalty(method.penalty.times(alpha))
+        return alpha, chosen
+
+    def _path(self, problem: Problem, scaler: Scaler) -> Path:
+        """Dual ascent cannot start from a model, nor smooth a kink."""
+        if self.method.solver.row_by_row and problem.loss.smooth:
+            return RefittedPath(problem, self.method.penalty, partial(self._rough_fit, problem, scaler))
+        return Path(problem, self.method.penalty)
+
+    def _rough_fit(self, problem: Problem, scaler: Scaler, tol: float) -> Array:
+        run = replace(self, earlier=None, start=None)._resume(problem, scaler, problem.baseline())[0]
+        run.tol, run.average = tol, None
+        for epoch in islice(self.method.solver.epochs(problem, run), _MOST_ROUGH_EPOCHS):
+            if (
+                isinstance(epoch, Epoch)
+                and epoch.gap is not None
+                and epoch.gap <= run.allowance(epoch.objective)
+            ):
+                break
+        return run.x
+
+    def _fold(self, dataset: Dataset, scaler: Scaler, split: Split) -> tuple[Problem, Problem, float]:
+        parts = split.datasets(dataset, not self.regression)
+        training, held_out = (self._problem(part, scaler, part.weight / part.n_rows) for part in parts)
+        return training, held_out, parts[1].weight
 
     def _squared_slope(self, outcome: Outcome, baseline: float) -> float:
         """Estimate the rows' mean squared slope, from that of the all-zero model and the loss since."""
@@ -128,10 +214,19 @@ class Training:
         )
 
     def _scaler(self, dataset: Dataset, so_far: Scaler) -> Scaler:
-        p = self.parameters
-        measure = partial(_measured, self.backend, self.regression, self.n_jobs)
+        p, method = self.parameters, self.method
+        measure = Measure(
+            self.backend,
+            self.n_jobs,
+            self.regression,
+            finds_shared_scale=not self.streaming,
+            # A step must be safe for the largest row, so on the bulk's scale it would be far too short.
+            features_by_bulk=not (method.solver.takes_step or self.streaming),
+            targets_by_bulk=method.loss.robust,
+        )
         with np.errstate(all="ignore"):
-            features, targets = dataset.total(measure, _merged) if p.standardize else (None, None)
+            found = dataset.total(measure.of, Statistics.merged) if p.standardize else Statistics()
+            features, targets, _ = found
             # Finite means spare a pass, if they are of all the rows.
             if not (
                 self.is_finite or (features and dataset.members is None and np.isfinite(features.mean).all())
@@ -140,12 +235,15 @@ class Training:
             if not features:
                 return Scaler()
             if targets and so_far.target_moments and self.earlier and self.earlier.n_rows >= _SETTLED:
-                targets = targets.held_near(so_far.target_moments)
-            found = _merged((so_far.feature_moments, so_far.target_moments), (features, targets))
-        for moments, name in zip(found, "Xy", strict=True):
+                found = found._replace(targets=targets.held_near(so_far.target_moments))
+            found = Statistics(so_far.feature_moments, so_far.target_moments, so_far.sharing_limit).merged(
+                found
+            )
+        for moments, name in zip(found[:2], "Xy", strict=True):
             if moments:
                 moments.check_range(name)
-        return Scaler(*found, centres=bool(p.fit_intercept), log_link=self.method.loss.log_link)
+        rounding = max(so_far.rounding, rounding_of(dataset.X.dtype))
+        return Scaler(*found[:2], bool(p.fit_intercept), method.loss.log_link, rounding, found.sharing_limit)
 
     def _problem(self, dataset: Dataset, scaler: Scaler, mean_weight: float) -> Problem:
         p, method, target = self.parameters, self.method, scaler.target
@@ -163,7 +261,9 @@ class Training:
         )
         return dataset.problem(partial(_built, self.form, self.backend, objective, target, mean_weight))
 
-    def _resume(self, problem: Problem, scaler: Scaler) -> tuple[Run, tuple[list[Any], list[Any]]]:
+    def _resume(
+        self, problem: Problem, scaler: Scaler, baseline: float
+    ) -> tuple[Run, tuple[list[Any], list[Any]]]:
         """Return the run, with as much of the earlier state as still holds, and the keys that decide that."""
         p, method = self.parameters, self.method
         earlier = self.earlier or Progress(scaler=scaler, x=np.empty(0), seed=self.seed)
@@ -205,6 +305,9 @@ class Training:
             else {},
             cache=dict(earlier.cache) if same_solver and not self.streaming else {},
             rows_seen=earlier.rows_seen,
+            tol=self._tolerance(problem),
+            baseline=baseline,
+            ceiling=problem.bulk_baseline() if method.loss.robust and not self.streaming else np.inf,
             floor=_NETWORK_FLOOR if method.hidden else _LINEAR_FLOOR,
         )
         if p.average:
@@ -232,23 +335,6 @@ class Training:
             bool(p.verbose),
             p.warm_start and not self.streaming,
         )
-
-
-Statistics = tuple[Moments | None, Moments | None]
-
-
-def _measured(backend: Backend, regression: bool, n_jobs: int | None, dataset: Dataset) -> Statistics:
-    # Weights as large as 1e300 are as good as any, but their products with squares are not.
-    given = None if dataset.weights is None else dataset.weights / dataset.weight, dataset.members, n_jobs
-    features = backend.device.column_moments(dataset.X, *given)._replace(weight=dataset.weight)
-    host = backend if backend.device.xp is np else NUMBA
-    targets = host.device.column_moments(dataset.targets, *given) if regression else None
-    return features, targets and targets._replace(weight=dataset.weight)
-
-
-def _merged(first: Statistics, second: Statistics) -> Statistics:
-    features, targets = (a.merged(b) if a and b else b for a, b in zip(first, second, strict=True))
-    return features, targets
 
 
 def _built(

@@ -16,6 +16,7 @@ from sksg.fitting.history import Recorder
 from sksg.fitting.separation import has_no_minimum
 from sksg.solvers.base import Epoch, Run, Solver
 from sksg.solvers.newton.iteration import NewtonIteration
+from sksg.solvers.newton.steps import NewtonSteps
 
 _VERIFICATION_STEPS = 100
 _WRAPPERS = ("sksg.", "sklearn.callback.")
@@ -167,9 +168,8 @@ def verify(problem: Problem, run: Run) -> tuple[float, bool]:
     """
     start, gain = problem.value(run.model()), 0.0
     allowed = run.allowance(start)
-    for iterate in islice(
-        NewtonIteration(problem, lambda _: allowed / 4, {}).iterates(run.model()), _VERIFICATION_STEPS
-    ):
+    iteration = NewtonIteration(NewtonSteps(problem, lambda _: allowed / 4, {}))
+    for iterate in islice(iteration.iterates(iteration.start(run.model())), _VERIFICATION_STEPS):
         gain = max(gain, start - iterate.value)
         if gain > allowed:
             break

@@ -40,6 +40,10 @@ class BlockDataset:
     def n_rows(self) -> int:
         return sum(self.counts)
 
+    @property
+    def is_weighted(self) -> bool:
+        return self.weight != self.n_rows
+
     def total(self, function: Callable[[Dataset], Any], add: Callable[[Any, Any], Any]) -> Any:
         return self.blocks.total(function, add=add)
 

@@ -59,6 +59,8 @@ class Run:
     tol: float | None = None
     baseline: float = 0.0
     """The objective of the all-zero model: the yardstick for "tiny" and "huge"."""
+    ceiling: float = math.inf
+    """The most that `tol` is relative to, where gross targets inflate every model's objective."""
     earlier_objective: float = math.inf
     """What the previous call last reported."""
     floor: float = 1e-10
@@ -92,12 +94,15 @@ class Run:
 
     def relative(self, gap: float, value: float) -> float:
         """Return a gap as `tol` measures it."""
-        return gap / (max(value - gap, self.floor * self.baseline) or 1.0)
+        return gap / (self._reference(value - gap) or 1.0)
 
     def allowance(self, value: float) -> float:
         """Return the gap that `tol` permits below this value."""
         tol = self.tol or 0.0
-        return tol * max(value / (1 + tol), self.floor * self.baseline)
+        return tol * self._reference(value / (1 + tol))
+
+    def _reference(self, optimum: float) -> float:
+        return max(min(optimum, self.ceiling), self.floor * min(self.baseline, self.ceiling))
 
     def model(self) -> Array:
         """Return the parameters to predict with."""
@@ -123,6 +128,8 @@ class Solver(BaseEstimator):
     """Whether `partial_fit` runs it row by row on raw data, in a table that lives between calls."""
     passes: ClassVar[Literal["few", "between sweeps", "many"]] = "many"
     """How often it evaluates rows outside a sweep. Unless "many", array code does that on small data."""
+    chooses_alpha: ClassVar[bool] = False
+    """Whether, given a `tol`, `alpha="auto"` is searched for. Otherwise it is a closed form."""
     reports_iterations: ClassVar[bool] = False
     """Whether its history comes from each `Iteration` that it yields between epochs."""
     tolerance: ClassVar[float] = 1e-6

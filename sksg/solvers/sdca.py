@@ -39,6 +39,7 @@ class SDCA(StepFree):
     patience: float = 80
 
     row_by_row = True
+    chooses_alpha = True
     passes = "between sweeps"
 
     def check(self) -> None:

@@ -14,7 +14,7 @@ from sksg.backends.base.units import split
 from sksg.core.dataset import Dataset
 from sksg.core.problem import Array
 
-_ALIKE = 1e-9  # Far above the rounding in a constant column.
+_ALIKE = 1e-5  # Far above the rounding in a constant column.
 
 
 def array_device(xp: Any, get: Any) -> Device:

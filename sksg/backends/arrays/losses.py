@@ -21,6 +21,13 @@ class ArrayLosses:
         weights = self._targets_and_weights(data, order)[1]
         return float(_weighted(values, weights).sum()), _weighted(slopes, weights)
 
+    def per_row(self, data: Data, order: Array, scores: Array) -> tuple[Array, Array]:
+        """Return a column of the rows' weighted losses, and a line of weighted slopes per row."""
+        values, slopes = self._per_score(data, order, scores)
+        values = values if values.shape[1] == 1 else values.sum(axis=1, keepdims=True)
+        weights = self._targets_and_weights(data, order)[1]
+        return _weighted(values, weights), _weighted(slopes, weights)
+
     def along(self, data: Data, order: Array, start: Array, end: Array, t: float) -> tuple[float, float]:
         move = end - start
         loss, slopes = self.total_and_slopes(data, order, start + t * move)

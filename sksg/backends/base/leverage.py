@@ -24,6 +24,8 @@ _QUADRATIC_BUDGET, _NARROW = (
     4,
     64,
 )  # Passes, and entries per row. An exact Hessian then ends the fit in one step.
+_DISPERSION_SCORES = 2**16  # Enough for a mean that may be off by a tenth.
+_LIGHT_DAMPING = 1e-2
 _MISSED = 5  # A sampled diagonal entry this many times too small has missed its feature.
 
 
@@ -78,6 +80,28 @@ class SampledCurvature(Curvature):
         self._diagonals = self._diagonals_of(self._second_derivatives)
         self._product_rows: tuple[Array, Array] | None = None
 
+    def dispersion(self, evaluation: Evaluation, observation: float) -> tuple[float, float]:
+        xp, data, order, scores = self._xp, self._data(), self._order, evaluation.scores
+        if (stride := len(scores) // _DISPERSION_SCORES) > 1:
+            scores = xp.ascontiguousarray(scores.reshape(len(order), -1)[::stride]).ravel()
+            order = xp.ascontiguousarray(order[::stride])
+        slopes = self._problem.losses.total_and_slopes(data, order, scores)[1]
+        second = self._diagonals_of(self._second_derivatives_at(order, scores, _LIGHT_DAMPING, len(order)))
+        squares = slopes * slopes
+        if len(data.weights):
+            squares *= xp.minimum(1.0, observation / data.weights[order])[:, None]
+        return float(squares.sum()) / len(order), float(second.sum())
+
+    def noise(self) -> Array:
+        second, n = self._second_derivatives, len(self._order)
+        signs = 2.0 * np.random.default_rng(0).integers(2, size=second.shape, dtype=np.uint8) - 1
+        slopes = self._xp.sqrt(second / n) * self._xp.asarray(signs)
+        if self.coupled:
+            slopes -= second * (slopes.sum(axis=1) / (second.sum(axis=1) + 1e-300))[:, None]
+        problem = self._problem
+        problem.evaluations += n
+        return problem.reader.run(problem.data, problem.zeros(), self._order, slopes=slopes.ravel()).gradient
+
     def drift(self, evaluation: Evaluation) -> float:
         rows, then, n_rows = self._drawn
         places = slice(None) if len(rows) == len(self._order) else self._xp.searchsorted(self._order, rows)
@@ -110,9 +134,9 @@ class SampledCurvature(Curvature):
             blocks[k] = self._block_of(k, places, importance)
         return blocks
 
-    def matrix(self) -> Array:
+    def matrix(self, every_row: bool = False) -> Array:
         size, outputs = self._width + 1, self.n_outputs
-        leverage = self._leverage(size * outputs)
+        leverage = None if every_row else self._leverage(size * outputs)
         places, importance = self._draw(
             None if leverage is None else leverage.sum(axis=1), self._costs.draws(size * outputs)
         )

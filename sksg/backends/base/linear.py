@@ -10,9 +10,9 @@ from sksg.backends.base.data import Data, Reader, Shape
 from sksg.backends.base.problem import MatrixProblem, Objective
 from sksg.backends.base.summed import ChunkedCurvature
 from sksg.core.curvature import Curvature
-from sksg.core.dataset import Dataset
+from sksg.core.dataset import Dataset, HostRows
 from sksg.core.problem import Array, can_keep_scores
-from sksg.core.scaling import ROUNDING, Moments
+from sksg.core.scaling import Moments, rounding_of
 from sksg.core.sweep import Table
 
 
@@ -22,9 +22,9 @@ def origin_from(moments: Moments, sparse: bool) -> Array:
     return np.where(moments.mean**2 > (1e4 if sparse else 9) * moments.variance, moments.mean, 0.0)
 
 
-def constant_columns(moments: Moments, bias: float) -> Array:
+def constant_columns(moments: Moments, bias: float, dtype: np.dtype) -> Array:
     """Return the columns that are a multiple of the intercept's, but for rounding."""
-    return np.flatnonzero(moments.variance < np.square(moments.mean * (ROUNDING * bias)))
+    return np.flatnonzero(moments.variance < np.square(moments.mean * (rounding_of(dtype) * bias)))
 
 
 class LinearProblem(MatrixProblem):
@@ -123,17 +123,23 @@ class LinearProblem(MatrixProblem):
         """Those of a few dozen rows, or of all if it takes that to tell whether a column is constant."""
         rows = np.ascontiguousarray(self.dataset.rows[:: max(1, self.n_rows // 64)])
         rough = self.device.column_moments(self.X, None, rows)
-        unsure = len(rows) < self.n_rows and len(constant_columns(rough, self.data.bias))
+        unsure = len(rows) < self.n_rows and len(constant_columns(rough, self.data.bias, self.X.dtype))
         return self.device.column_moments(self.X, None, self._members, self.n_jobs) if unsure else rough
 
     @abstractmethod
     def curvature(self) -> Curvature: ...
 
+    def on_host(self, count: float, least: int, share: float = 1.0) -> tuple[Dataset, Objective]:
+        """Return `HostRows.spaced` of the rows, and what makes a problem of them."""
+        return HostRows(self.dataset, self.device.take_rows).spaced(count, least, share), self.objective
+
     def far_origin(self) -> Array:
         return origin_from(self.column_statistics, self.sparse) if self.data.bias else np.zeros(self._width)
 
     def constant_columns(self) -> Array:
-        return constant_columns(self.column_statistics, 1.0) if self.data.bias else np.empty(0, np.intp)
+        if not self.data.bias:
+            return np.empty(0, np.intp)
+        return constant_columns(self.column_statistics, 1.0, self.X.dtype)
 
     def within_memory(self, curvature: Curvature) -> Curvature:
         """Return the curvature in a form whose memory does not grow as rows times outputs."""

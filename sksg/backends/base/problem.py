@@ -15,6 +15,8 @@ from sksg.core.scaling import Units
 from sksg.core.sweep import Anchored, Recursive, Sweep, SweepResult
 from sksg.formulas.losses import Loss
 
+_BULK = 4  # Times the targets' size, beyond which one counts as gross.
+
 
 class Objective(NamedTuple):
     """A problem's settings."""
@@ -49,6 +51,7 @@ class MatrixProblem(Problem):
             loss=loss,
             penalty=Penalty(objective.penalty.l1, objective.penalty.l2, n_penalised),
         )
+        self.objective = objective
         self.dataset, self.X, self.units, self.n_jobs = dataset, dataset.X, objective.units, objective.n_jobs
         (self._height, self._width), self._outputs, self._members = self.X.shape, outputs, dataset.members
         self._parameter = objective.loss_parameters.item(0)
@@ -71,11 +74,26 @@ class MatrixProblem(Problem):
         )
 
     def baseline(self) -> float:
+        return self._baseline
+
+    def bulk_baseline(self) -> float:
+        if self.has_labels or not self.loss.robust:
+            return self._baseline
+        reach = _BULK * self.target_size
+        targets = self.device.put(self.dataset.targets.clip(-reach, reach))
+        # A wide insensitive zone can hold all of the bulk.
+        return self._loss_at_zero(self.data._replace(targets=targets)) or self._baseline
+
+    @cached_property
+    def _baseline(self) -> float:
         if self.has_labels:
             return _class_loss_at_zero(self.loss.function, self._parameter, self._outputs, self.loss.softmax)
+        return self._loss_at_zero(self.data)
+
+    def _loss_at_zero(self, data: Data) -> float:
         with np.errstate(all="ignore"):
             scores = self.device.xp.zeros((self.n_rows, self._outputs))
-            return self.device.losses().total_and_slopes(self.data, self._order, scores)[0] / self.n_rows
+            return self.device.losses().total_and_slopes(data, self._order, scores)[0] / self.n_rows
 
     def sweeper(self, sweep: Sweep) -> Callable[[Array, Array], SweepResult]:
         _, update, _, size, estimate, _, importance, length = sweep
@@ -131,7 +149,14 @@ class MatrixProblem(Problem):
         """How large scores have to be."""
         if self.has_labels or self.loss.log_link:
             return 1.0
-        return self._mean(np.square(self.dataset.targets).mean(axis=1)) ** 0.5 or 1.0
+        squares = np.square(self.dataset.targets).mean(axis=1)
+        size = self._mean(squares) ** 0.5 or 1.0
+        if not self.loss.robust:
+            return size
+        # Units that were measured for a robust loss are already the bulk's.
+        squares = squares[self.dataset.rows]
+        typical = 1.0 if self.units or not squares.any() else float(np.median(squares[squares > 0])) ** 0.5
+        return min(size, 2 * typical)
 
     @cached_property
     def _row_curvature(self) -> Array | float:

@@ -7,6 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,13 @@ class SummedCurvature(Curvature):
     def measure(self, evaluation: Evaluation, damping: float) -> None:
         self._measured = partial(_measured, self.split(evaluation.x), damping)
 
+    def dispersion(self, evaluation: Evaluation, observation: float) -> tuple[float, float]:
+        squares, curvature = self._mean(partial(_dispersion, self.split(evaluation.x), observation))
+        return float(squares), float(curvature)
+
+    def noise(self) -> Array:
+        return self.joined(*self._mean(partial(_noise, self._measured)))
+
     def drift(self, evaluation: Evaluation) -> float:
         return math.inf
 
@@ -64,10 +72,10 @@ class SummedCurvature(Curvature):
         return Diagonal(self.shift + offset, np.maximum(seconds - firsts * offset, 1e-12 * seconds), weight)
 
     def blocks(self) -> Array:
-        return self._mean(partial(_matrices, self._measured, "blocks"))[0]
+        return self._mean(partial(_matrices, self._measured, methodcaller("blocks")))[0]
 
-    def matrix(self) -> Array:
-        return self._mean(partial(_matrices, self._measured, "matrix"))[0]
+    def matrix(self, every_row: bool = False) -> Array:
+        return self._mean(partial(_matrices, self._measured, methodcaller("matrix", every_row)))[0]
 
 
 class ChunkedCurvature(SummedCurvature):
@@ -113,6 +121,14 @@ def _measured(x: Lines, damping: float, part: Curvature) -> Curvature:
     return part
 
 
+def _dispersion(x: Lines, observation: float, part: Curvature) -> tuple[float, float]:
+    return part.dispersion(part.at(part.joined(*x)), observation)
+
+
+def _noise(measured: Callable[[Curvature], Curvature], part: Curvature) -> Lines:
+    return part.split(measured(part).noise())
+
+
 def _product(measured: Callable[[Curvature], Curvature], vector: Lines, part: Curvature) -> Lines:
     return part.split(measured(part).product(part.joined(*vector)))
 
@@ -124,5 +140,7 @@ def _diagonal(measured: Callable[[Curvature], Curvature], part: Curvature) -> tu
     return firsts, scatter + firsts * (mean - part.shift), weight
 
 
-def _matrices(measured: Callable[[Curvature], Curvature], name: str, part: Curvature) -> tuple[Array]:
-    return (getattr(measured(part), name)(),)
+def _matrices(
+    measured: Callable[[Curvature], Curvature], build: Callable[[Curvature], Array], part: Curvature
+) -> tuple[Array]:
+    return (build(measured(part)),)

@@ -23,7 +23,7 @@ class BlockCurvature(SummedCurvature):
 
     def __init__(self, problem: BlockSum) -> None:
         glances, self._problem = problem.blocks.each(_glance), problem
-        coupled, is_sparse, bias, units = glances[0][2]
+        coupled, is_sparse, bias, units, dtype = glances[0][2]
         moments = reduce(
             Moments.merged,
             (each[0]._replace(weight=share) for each, share in zip(glances, problem.shares, strict=True)),
@@ -31,7 +31,7 @@ class BlockCurvature(SummedCurvature):
         self._origin = origin_from(moments, is_sparse) * bias
         self._costs = np.sum([each[1] for each in glances], axis=0) + _TASK * len(glances)
         shift = (self._origin - units.centre) * units.factor if units else self._origin
-        outputs, constant = problem.n_parameters - problem.n_penalised, constant_columns(moments, bias)
+        outputs, constant = problem.n_parameters - problem.n_penalised, constant_columns(moments, bias, dtype)
         super().__init__(outputs, shift, coupled, problem.target_size, constant)
 
     def split(self, vector: Array) -> tuple[Array, Array]:
@@ -54,7 +54,8 @@ class BlockCurvature(SummedCurvature):
 def _glance(local: LinearProblem) -> tuple[Moments, list[float], tuple[Any, ...]]:
     curvature = local.curvature()
     costs = [curvature.cost(detail) for detail in (None, *Detail)]
-    return local.column_statistics, costs, (curvature.coupled, local.sparse, local.data.bias, local.units)
+    common = curvature.coupled, local.sparse, local.data.bias, local.units, local.X.dtype
+    return local.column_statistics, costs, common
 
 
 def _on_block(

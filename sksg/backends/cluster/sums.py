@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Outline(NamedTuple):
 
     sizes: dict[str, Any]
     is_linear: bool
-    baseline: float
+    baselines: tuple[float, float]
     target_size: float
     amortising_batch: int
     least_batch: int
@@ -31,7 +31,7 @@ def _outline(local: MatrixProblem) -> Outline:
     return Outline(
         sizes,
         local.is_linear,
-        local.baseline(),
+        (local.baseline(), local.bulk_baseline()),
         local.target_size,
         local.amortising_batch(),
         local.least_batch(),
@@ -43,18 +43,18 @@ class BlockSum(Problem):
         """`blocks` gives problems of `counts` rows each."""
         outlines = blocks.each(_outline)
         self.blocks, self.ends, self.shares = blocks, np.cumsum([0, *counts]), np.divide(counts, sum(counts))
+        self._as_built = blocks
         self._largest = int(np.argmax(counts))
         self._outline = outlines[self._largest]
         super().__init__(n_rows=sum(counts), **self._outline.sizes, is_linear=self._outline.is_linear)
-        self._baseline = float(self.shares @ [outline.baseline for outline in outlines])
+        self._baseline, self._bulk_baseline = (self.shares @ [each.baselines for each in outlines]).tolist()
         self.target_size = (
             float(self.shares @ np.square([outline.target_size for outline in outlines])) ** 0.5
         )
 
-    def with_penalty(self, penalty: Penalty) -> Self:
-        other = super().with_penalty(penalty)
-        other.blocks = self.blocks.then(operator.methodcaller("with_penalty", penalty))
-        return other
+    def set_penalty(self, penalty: Penalty) -> None:
+        super().set_penalty(penalty)
+        self.blocks = self._as_built.then(partial(_with_penalty, penalty))
 
     def start(self, seed: int) -> Array:
         if self.is_linear:
@@ -83,6 +83,9 @@ class BlockSum(Problem):
 
     def baseline(self) -> float:
         return self._baseline
+
+    def bulk_baseline(self) -> float:
+        return self._bulk_baseline
 
     def row_smoothness(self) -> Array:
         return np.concatenate(self.blocks.each(operator.methodcaller("row_smoothness")))
@@ -130,6 +133,11 @@ class BlockSum(Problem):
         own = self.by_block(rows)
         shares = [len(part) / len(rows) for part in own.values()]
         return self.blocks.only(list(own)).total(task, list(own.values()), shares, add=add_tuples)
+
+
+def _with_penalty(penalty: Penalty, local: Problem) -> Problem:
+    local.set_penalty(penalty)
+    return local
 
 
 def _weighted(

@@ -1,11 +1,11 @@
 """Newton's iteration on all rows, and when to believe that it has reached the optimum."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from sksg.core.curvature import Detail, Evaluation
-from sksg.core.problem import Array, Problem
+from sksg.core.curvature import Evaluation
+from sksg.core.problem import Array
 from sksg.solvers.newton import continuation, start
 from sksg.solvers.newton.proposal import Proposal
 from sksg.solvers.newton.steps import FIRST_DAMPING, ROUGHEST_SOLVE, NewtonSteps
@@ -25,17 +25,21 @@ class Iterate(NamedTuple):
 
 
 class NewtonIteration:
-    """Takes the arguments of `NewtonSteps`."""
+    def __init__(self, steps: NewtonSteps) -> None:
+        self._problem, self._allowance, self._state = steps.problem, steps.allowance, steps.state
+        self._steps, self._curvature, self._hessian = steps, steps.curvature, steps.hessian
 
-    def __init__(self, problem: Problem, allowance: Callable[[float], float], state: dict[str, Any]) -> None:
-        self._problem, self._allowance, self._state = problem, allowance, state
-        self._steps = NewtonSteps(problem, allowance, state)
-        self._curvature, self._hessian = self._steps.curvature, self._steps.hessian
+    def start(self, x: Array, chunk: bool = False) -> Evaluation:
+        curvature = self._curvature
+        x = x.copy() if chunk else curvature.with_constants_in_intercepts(x)
+        x = curvature.centre(x, weights_too=not self._problem.l1)
+        here = curvature.at(x) if x.any() else start.from_zero(self._steps)
+        continuation.raise_l1(self._steps, here)
+        return here
 
-    def iterates(self, x: Array, bounds_gap: bool = True, chunk: bool = False) -> Iterator[Iterate]:
+    def iterates(self, here: Evaluation, bounds_gap: bool = True) -> Iterator[Iterate]:
         """Yield after each step on all rows, until no step helps. Without `bounds_gap`, gaps are infinite."""
-        steps, here = self._steps, self._start(x, chunk)
-        continuation.raise_l1(steps, here)
+        steps = self._steps
         proposal, failures = steps.propose(here), 0
         while failures <= _MOST_FAILURES:
             step, here = steps.advance(here, proposal) or (0.0, here)
@@ -50,15 +54,6 @@ class NewtonIteration:
             if self._curvature.smoothing and continuation.sharpen(steps, value, smoothing_gap, decrease):
                 here, failures = self._curvature.at(here.x), 0
                 proposal = steps.propose(here)
-
-    def _start(self, x: Array, chunk: bool) -> Evaluation:
-        curvature, problem = self._curvature, self._problem
-        x = x.copy() if chunk else curvature.with_constants_in_intercepts(x)
-        x = curvature.centre(x, weights_too=not problem.l1)
-        one_step = (
-            problem.loss.quadratic and self._hessian.choose_detail() is Detail.MATRIX and curvature.is_exact()
-        )
-        return curvature.at(x) if x.any() or one_step else start.from_samples(self._steps)
 
     def _gap(
         self, here: Evaluation, value: float, smoothing_gap: float, proposal: Proposal, stuck: bool

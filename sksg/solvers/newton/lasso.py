@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sksg.compiling.jit import Kernel
+from sksg.core.algebra import TINY, Inverse
 from sksg.core.curvature import Quadratic
 from sksg.core.problem import Array
 from sksg.formulas.penalties import soft_threshold
-from sksg.solvers.newton.algebra import TINY, Inverse
 
 _SHORTER, _PAST_FIRST = (
     0.3,

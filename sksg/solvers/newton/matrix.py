@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 from scipy.linalg import blas
 
+from sksg.core.algebra import Inverse, Operator, conjugate_gradients
 from sksg.core.curvature import Curvature, Evaluation, ProductQuadratic
 from sksg.core.penalty import least_subgradient
 from sksg.core.problem import Array, Problem
-from sksg.solvers.newton.algebra import Inverse, conjugate_gradients
 from sksg.solvers.newton.proposal import Proposal, Request, lasso_move
 
 _GAP_PER_DECREASE = 4  # Two on an exponential tail, and a sampled Hessian may double that.
@@ -24,19 +24,39 @@ _LAST_SHARE = 1 / 100  # Refinement ends when at most this share of its gain can
 class MatrixModel:
     """The whole Hessian as a matrix, which BFGS updates keep current between refreshes."""
 
-    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+    def __init__(self, problem: Problem, curvature: Curvature, every_row: bool = False) -> None:
         self._problem = problem
         self._curvature = curvature
-        self._matrix = curvature.without_constants(curvature.matrix())
+        self._matrix = curvature.without_constants(curvature.matrix(every_row))
         self._singular = False
         outputs, size = curvature.n_outputs, len(curvature.shift) + 1
-        self._penalised = np.tile(np.arange(size) < size - 1, outputs) * 1.0
-        self._matrix.ravel()[:: len(self._matrix) + 1] += problem.l2 * self._penalised
+        self.penalised = np.tile(np.arange(size) < size - 1, outputs) * 1.0
+        self._l2 = 0.0
+        self.follow_penalty()
         if curvature.coupled:
             # No step goes along what all outputs have in common, so that need not look flat.
             common = np.einsum("kjlj->klj", self._matrix.reshape(outputs, size, outputs, size))
             common = common[:, :, -1 if problem.l1 else 0 :]
             common += np.einsum("kkj->j", common) / outputs**2
+
+    def follow_penalty(self) -> None:
+        """Take up the problem's present L2 strength."""
+        self._matrix.ravel()[:: len(self._matrix) + 1] = (
+            self._bare_diagonal() + self._problem.l2 * self.penalised
+        )
+        self._l2 = self._problem.l2
+
+    def without_l2(self) -> Array:
+        matrix = self._matrix.copy()
+        matrix.ravel()[:: len(matrix) + 1] = self._bare_diagonal()
+        return matrix
+
+    def _bare_diagonal(self) -> Array:
+        return np.maximum(self._matrix.diagonal() - self._l2 * self.penalised, 0)
+
+    def preconditioner(self) -> Operator:
+        curvature, inverse = self._curvature, Inverse(self._matrix)
+        return lambda residual: curvature.unshifted(inverse(curvature.shifted_gradient(residual).ravel()))
 
     def learn(self, move: Array, change: Array) -> None:
         move, change = self._curvature.shifted(move).ravel(), self._curvature.shifted_gradient(change).ravel()
@@ -50,7 +70,7 @@ class MatrixModel:
         curvature, gradient = self._curvature, self._curvature.shifted_gradient(here.gradient).ravel()
         inverse, support = None, np.arange(len(gradient))
         if request.l1:
-            start, l1 = curvature.shifted(here.x).ravel(), request.l1 * self._penalised
+            start, l1 = curvature.shifted(here.x).ravel(), request.l1 * self.penalised
             move, decrease, solved = lasso_move(self._matrix, start, gradient, l1, request)
             support = np.flatnonzero((start != 0) | (np.abs(gradient) > l1) | (l1 == 0))
             gradient = least_subgradient(start, gradient, l1)

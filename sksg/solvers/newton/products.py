@@ -4,9 +4,9 @@ from itertools import islice
 
 import numpy as np
 
+from sksg.core.algebra import TINY, Inverse, conjugate_gradients
 from sksg.core.curvature import Curvature, Detail, Evaluation
 from sksg.core.problem import Array, Problem
-from sksg.solvers.newton.algebra import TINY, Inverse, conjugate_gradients
 from sksg.solvers.newton.proposal import Proposal, Request
 
 _MAX_PRODUCTS = 300
@@ -41,11 +41,11 @@ class ConjugateGradientModel:
             else 0.0
         )
         self._over_diagonal = 1 / (np.maximum(scatter, floor) + problem.l2 + TINY)
-        self._over_weight = 1 / (weight + TINY)
+        self._weight = weight
         self._over_least[:, curvature.constant] = self._over_diagonal[:, curvature.constant] = 0
 
     def propose(self, here: Evaluation, request: Request) -> Proposal:
-        steps, first = conjugate_gradients(self._curvature.product, self._precondition, here.gradient), 0.0
+        steps, first = conjugate_gradients(self._curvature.product, self.precondition, here.gradient), 0.0
         for move, residual, square, decrease in islice(steps, _MAX_PRODUCTS):  # noqa: B007
             first = first or square
             near = square <= request.allowed
@@ -68,20 +68,15 @@ class ConjugateGradientModel:
         centred = weights - self._mean * intercepts[:, None]
         bound = float(
             np.einsum("kj,kj,kj->", centred, centred, self._over_least) / 2
-            + intercepts**2 @ self._over_weight
+            + (intercepts**2 / (self._weight + TINY)).sum()
         )
         return min(bound, _WORST_BLOCKS * square) if self._inverses else bound
 
-    def _precondition(self, residual: Array) -> Array:
+    def precondition(self, residual: Array) -> Array:
         curvature = self._curvature
         if self._inverses:
             lines = zip(self._inverses, curvature.shifted_gradient(residual), strict=True)
             scaled = curvature.unshifted(np.array([inverse(line) for inverse, line in lines]))
         else:
-            scaled = np.empty_like(residual)
-            (weights, intercepts), (out, out_intercepts) = curvature.split(residual), curvature.split(scaled)
-            np.multiply(self._mean, -intercepts[:, None], out=out)
-            out += weights
-            out *= self._over_diagonal
-            out_intercepts[:] = intercepts * self._over_weight - np.einsum("kj,kj->k", out, self._mean)
+            scaled = curvature.over_diagonal(residual, self._mean, self._over_diagonal, self._weight)
         return curvature.centre(scaled, weights_too=True)

@@ -3,6 +3,7 @@
 Costs are estimated from sizes and counted work, never timed, so the same call makes the same choices.
 """
 
+from sksg.core.algebra import Operator
 from sksg.core.curvature import Curvature, Detail, Evaluation
 from sksg.core.problem import Problem
 from sksg.solvers.newton.matrix import MatrixModel
@@ -44,6 +45,30 @@ class HessianReuse:
             self._rebuild(self.choose_detail())
         assert self.model
         return self.model
+
+    def as_matrix(self, here: Evaluation, damping: float, exact: bool) -> MatrixModel:
+        """Use the whole matrix from now on. If `exact`, it is that of this point and of every row."""
+        current = self._curvature.is_exact() and (self.fresh or self._problem.loss.quadratic)
+        if not self.matrix or (exact and not current):
+            self._curvature.measure(here, damping)
+            self.model = MatrixModel(self._problem, self._curvature, exact)
+            self.fresh, self.due = True, False
+            self._detail, self._built_at = Detail.MATRIX, self._problem.evaluations
+        assert self.matrix
+        return self.matrix
+
+    def preconditioner(self) -> Operator | None:
+        """Return the model's approximate inverse, unless L1 makes it one of other coordinates."""
+        model = self.model
+        if self._problem.l1 or model is None or isinstance(model, WorkingSetModel):
+            return None
+        return model.preconditioner() if isinstance(model, MatrixModel) else model.precondition
+
+    def follow_penalty(self) -> None:
+        if self.matrix:
+            self.matrix.follow_penalty()
+        else:
+            self.model = None
 
     def choose_detail(self) -> Detail:
         problem, curvature = self._problem, self._curvature

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sksg.core.curvature import Evaluation
 from sksg.core.problem import Problem
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Epoch, Run, StepFree
 from sksg.solvers.newton.iteration import NewtonIteration
+from sksg.solvers.newton.steps import NewtonSteps
 from sksg.solvers.registry import register
 
 
@@ -23,6 +25,7 @@ class Newton(StepFree):
     """
 
     passes = "few"
+    chooses_alpha = True
 
     @classmethod
     def takes_loss(cls, loss: Loss) -> bool:
@@ -35,10 +38,21 @@ class Newton(StepFree):
         return newton_epochs(problem, run)
 
 
+def carry_on(run: Run, steps: NewtonSteps, here: Evaluation) -> None:
+    """Let the run's Newton steps continue these, with their Hessian."""
+    run.x[:], run.scratch["under way"] = here.x, (steps, here)
+
+
 def newton_epochs(problem: Problem, run: Run) -> Iterator[Epoch]:
     n, bounds_gap = problem.n_rows, run.tol is not None
-    iteration = NewtonIteration(problem, run.allowance, {} if run.streaming else run.state)
-    for iterate in iteration.iterates(run.x, bounds_gap, run.streaming):
+    steps, here = run.scratch.pop("under way", (None, None))
+    if steps:
+        run.state.update(steps.state)
+        steps.allowance, steps.state = run.allowance, run.state
+    iteration = NewtonIteration(
+        steps or NewtonSteps(problem, run.allowance, {} if run.streaming else run.state)
+    )
+    for iterate in iteration.iterates(here or iteration.start(run.x, run.streaming), bounds_gap):
         share = n / (n + run.rows_in_stream)
         run.move(iterate.x if share == 1 else run.x + share * (iterate.x - run.x), n)
         yield Epoch(iterate.value, iterate.step, n, iterate.gap if bounds_gap else None)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sksg.core.curvature import Evaluation
+from sksg.core.curvature import Detail, Evaluation
 from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
 from sksg.solvers.newton.steps import NewtonSteps
@@ -16,7 +16,16 @@ _ROWS_PER_PARAMETER = 12  # On fewer, a sample may be separable though the whole
 _BLOCK_TOLERANCE = 1e-6
 
 
-def from_samples(steps: NewtonSteps) -> Evaluation:
+def from_zero(steps: NewtonSteps) -> Evaluation:
+    """Return a start for a fit that has none. One exact step needs no better start than zero."""
+    problem, curvature = steps.problem, steps.curvature
+    one_step = (
+        problem.loss.quadratic and steps.hessian.choose_detail() is Detail.MATRIX and curvature.is_exact()
+    )
+    return curvature.at(problem.zeros()) if one_step else _from_samples(steps)
+
+
+def _from_samples(steps: NewtonSteps) -> Evaluation:
     """Return a start on all rows: the samples' model, unless zero is better."""
     problem, curvature, hessian = steps.problem, steps.curvature, steps.hessian
     pooled = curvature.pooled(_fit_block)

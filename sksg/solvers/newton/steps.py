@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sksg.core.curvature import Evaluation
+from sksg.core.penalty import Penalty
 from sksg.core.problem import Problem, SecondOrder
 from sksg.solvers.newton.line_search import search
 from sksg.solvers.newton.proposal import Proposal, Request
@@ -53,6 +54,13 @@ class NewtonSteps:
 
     def set_l1(self, l1: float) -> None:
         self.penalty = replace(self.penalty, l1=max(l1, self.problem.l1))
+
+    def change_penalty(self, penalty: Penalty) -> None:
+        """Change the problem's own, and keep what still holds of the Hessian."""
+        self.problem.set_penalty(penalty)
+        self.penalty, self.last_decrease = self.problem.penalty, math.inf
+        self.state.pop("l1", None)
+        self.hessian.follow_penalty()
 
     def propose(self, here: Evaluation) -> Proposal:
         before, model = self.problem.evaluations, self.hessian.current(here, self.state["damping"])

@@ -4,11 +4,11 @@ from itertools import islice
 
 import numpy as np
 
+from sksg.core.algebra import TINY, conjugate_gradients
 from sksg.core.curvature import Curvature, Evaluation, Quadratic
 from sksg.core.penalty import least_subgradient
 from sksg.core.problem import Array, Problem
 from sksg.solvers.newton import lasso
-from sksg.solvers.newton.algebra import TINY, conjugate_gradients
 from sksg.solvers.newton.proposal import Proposal, Request, lasso_move
 
 _INEXACT = lasso.Effort(accuracy=0.2, negligible=0.0, rounds=8, sweeps=6, solves=2)

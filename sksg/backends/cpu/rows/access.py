@@ -85,7 +85,7 @@ def as_rows(X: Any, units: Units | None = None) -> Rows:
 
 
 def _find_gaps(rows: Rows, centre: Array, length: int) -> tuple[Array, Array]:
-    """List the zeros that centring makes non-zero. A centred column has under 10% of them."""
+    """List the zeros that centring makes non-zero. They are under a third of a centred column."""
     assert rows.starts is not None
     height, centred = len(rows.starts) - 1, np.flatnonzero(centre)
     slots = np.zeros(len(centre), np.int32)

@@ -33,10 +33,14 @@ ROWS, TOTAL_WEIGHT = 1, 2  # Rows behind the scaler, and their weight.
 SQUARED_NORM, SQUARED_SLOPE, LOSS = 3, 4, 5  # Two running means, and the sum for the current call.
 NEXT_REVIEW, USED, N_CENTRED = 6, 7, 8
 GIVEN_MODEL = 9  # Whether a given model is still waiting for reliable units.
-# Then come its settings,
+# Then come its settings.
 FORM, L1, L2, BIAS, STANDARDIZE, TARGETS, RATE, MEMORY, BALANCED, N_CLASSES = range(10, 20)
-# and for each class its label, its weight and its total.
-CLASSES = 20
+ROUNDING = 20
+# The penalty is `L1` and `L2` times `ALPHA`. That is 1, or `ALPHA_FACTOR` times the closed form of the three
+# numbers that follow, which are as of the last review.
+ALPHA, ALPHA_FACTOR, SPREAD, N_VARYING, REVIEWED_ROWS = range(21, 26)
+# Last, each class has its label, its weight and its total.
+CLASSES = 26
 LABELS, COUNTS, AMOUNTS = range(3)
 """The kinds of `TARGETS`: classes; a positive target under a log link; any other."""
 PLAIN, SOFTMAX, LINEAR, SCALE_FREE = range(4)

@@ -15,7 +15,7 @@ from sksg.backends.cpu.stream import learning, reading, scaler
 from sksg.backends.cpu.stream.transfer import StartingModel, enter_model, moments_of
 from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
-from sksg.core.scaling import Scaler
+from sksg.core.scaling import ROUNDING, Scaler
 from sksg.formulas.losses import Loss
 
 _PADDING = 8
@@ -30,6 +30,9 @@ class Settings(NamedTuple):
     standardize: bool
     rate: float
     memory: float
+    alpha_factor: float = 0.0
+    """Unless it is 0, `penalty` is multiplied by this times the closed form of the rows so far."""
+    rounding: float = ROUNDING
     labels: Array | None = None
     """What stands for each class in the targets, in rising order. None for regression."""
     class_weights: Array | None = None
@@ -76,6 +79,22 @@ class OnlineLearner:
     def n_classes(self) -> int:
         return int(self._state.tally[at.N_CLASSES])
 
+    @property
+    def penalty(self) -> Penalty:
+        return self._shares().times(self._state.tally.item(at.ALPHA))
+
+    @property
+    def alpha(self) -> float:
+        return self.penalty.l1 + self.penalty.l2
+
+    def _shares(self) -> Penalty:
+        return Penalty(self._state.tally.item(at.L1), self._state.tally.item(at.L2))
+
+    def set_alpha(self, alpha: float) -> None:
+        """Let the closed form go on from this strength."""
+        self._state.tally[at.ALPHA_FACTOR] *= alpha / self.alpha
+        scaler.restate(self._state)
+
     def configure(self, settings: Settings) -> None:
         """Apply the settings to the rows to come."""
         self._keep()
@@ -85,6 +104,10 @@ class OnlineLearner:
         linear = at.LINEAR if loss.parameter == "epsilon" else at.SCALE_FREE
         form = at.SOFTMAX if loss.softmax else at.PLAIN if loss.smooth else linear
         self._formula = loss_address(loss.function)
+        tally = state.tally
+        if not (tally[at.ALPHA_FACTOR] and settings.alpha_factor and self._shares() == settings.penalty):
+            tally[at.ALPHA_FACTOR] = settings.alpha_factor
+        tally[at.ROUNDING] = max(tally[at.ROUNDING], settings.rounding)
         state.tally[at.FORM : at.N_CLASSES] = (
             *(form, settings.penalty.l1, settings.penalty.l2, settings.fit_intercept, settings.standardize),
             *(kind, settings.rate, settings.memory, settings.balanced),
@@ -166,9 +189,8 @@ class OnlineLearner:
         own, weight = self._lines()[:, : at.WEIGHTS], tally.item(at.TOTAL_WEIGHT)
         lines[slice(None) if lists is None else lists[0, : len(own)]] = own
         targets = None if tally[at.TARGETS] == at.LABELS else moments_of(outputs.T, weight)
-        units = Scaler(
-            moments_of(lines, weight), targets, bool(tally[at.BIAS]), bool(tally[at.TARGETS] == at.COUNTS)
-        )
+        centres, log_link = bool(tally[at.BIAS]), bool(tally[at.TARGETS] == at.COUNTS)
+        units = Scaler(moments_of(lines, weight), targets, centres, log_link, tally.item(at.ROUNDING))
         experience = np.full(self.n_outputs, tally[at.SQUARED_SLOPE] * min(tally[at.CLOCK], tally[at.MEMORY]))
         totals = tally[at.CLASSES + 2 :: 3].copy() if tally[at.BALANCED] else None
         return StartingModel(*self.coefficients(), units, int(tally[at.CLOCK]), experience, totals)

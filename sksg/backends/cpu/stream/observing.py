@@ -7,6 +7,7 @@ from sksg.backends.cpu.stream.layout import Line, State, entry_line, line_at, ou
 from sksg.backends.cpu.stream.scaler import admit, begin, count, rescale, shift_intercepts
 from sksg.compiling.inlining import inlined
 from sksg.core.problem import Array
+from sksg.core.scaling import LAST_DIGITS
 
 OUTLIER = 30  # A row this many times beyond the admitted range teaches only the scaler.
 
@@ -32,7 +33,7 @@ def observe(state: State, row: Row, weight: float, mean_weight: float) -> tuple[
             begin(line, values[p])
         outside = _outside(line, values[p])
         if outside:
-            values[p], beyond = admit(line, values[p], mean_weight)
+            values[p], beyond = admit(line, values[p], mean_weight, tally[at.ROUNDING])
             excess = max(excess, beyond)
         count(line, values[p], weight)
         if outside:
@@ -89,7 +90,7 @@ def observe_targets(
             write(line, at.HIGH, y)
         if not read(line, at.LOW) <= y <= read(line, at.HIGH) or tally[at.ROWS] == 1:
             fresh = read(line, at.LOW) == read(line, at.HIGH)
-            y, beyond = admit(line, y, mean_weight)
+            y, beyond = admit(line, y, mean_weight, LAST_DIGITS)
             excess = max(excess, beyond)
             out_of_range |= fresh or abs(y - read(line, at.CENTRE)) * read(line, at.INVERSE) > OUTLIER
         count(line, y, weight)

@@ -18,8 +18,9 @@ from sksg.backends.cpu.stream.layout import (
 from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
-from sksg.core.scaling import DENSE_SHARE, LARGEST, ROUNDING
+from sksg.core.scaling import LARGEST, LAST_DIGITS
 from sksg.formulas.ftrl import averaged
+from sksg.formulas.strength import closed_form
 
 WARM_UP = 30  # Rows, until which the statistics are too rough to rely on.
 _CENTRED_SHARE = 0.3  # Commoner features are centred, so a sparse row grows at most by its inverse.
@@ -30,14 +31,14 @@ _SPREAD = 3  # A centred feature's scale in deviations, which makes it comparabl
 
 
 @inlined
-def admit(line: Line, x: float, mean_weight: float) -> tuple[float, float]:
+def admit(line: Line, x: float, mean_weight: float, rounding: float) -> tuple[float, float]:
     """Widen the range towards `x`. Return `x` within it, and how many times farther out it was.
 
     An established range at most triples, so one wild value cannot take the scale with it.
     """
     low, high = read(line, at.LOW), read(line, at.HIGH)
     span, count = high - low, read(line, at.NONZERO) / mean_weight
-    room = span * (2 + 1e6 / (count**4 + 1e-30)) if span > ROUNDING * max(abs(low), abs(high)) else math.inf
+    room = span * (2 + 1e6 / (count**4 + 1e-30)) if span > rounding * max(abs(low), abs(high)) else math.inf
     inside = min(max(x, low - room), high + room)
     write(line, at.LOW, min(low, inside))
     write(line, at.HIGH, max(high, inside))
@@ -61,12 +62,12 @@ def begin(line: Line, x: float) -> None:
 
 
 @inlined
-def _spread(line: Line, total: float) -> tuple[float, float, float]:
+def _spread(line: Line, total: float, rounding: float) -> tuple[float, float, float]:
     """Return the mean, the deviation (0 if it is only rounding) and the largest magnitude."""
     shift, peak = read(line, at.FIRST) / total, max(abs(read(line, at.LOW)), abs(read(line, at.HIGH)))
     mean = read(line, at.CENTRE) + shift
     deviation = math.sqrt(max(read(line, at.SECOND) / total - shift**2, 0.0))
-    return mean, (deviation if deviation > max(ROUNDING * abs(mean), 1 / LARGEST) else 0.0), peak
+    return mean, (deviation if deviation > max(rounding * abs(mean), 1 / LARGEST) else 0.0), peak
 
 
 @inlined
@@ -84,11 +85,13 @@ def rescale(state: State, slot: int) -> None:
     """
     line, tally, n_outputs = line_at(state, slot), state.tally, state.outputs.shape[1]
     total, old = tally[at.TOTAL_WEIGHT], read(line, at.INVERSE)
-    _, deviation, peak = _spread(line, total)
+    _, deviation, peak = _spread(line, total, tally[at.ROUNDING])
     scale = _SPREAD * deviation if read(line, at.CENTRE) != 0 else peak
     if scale < 1 / LARGEST:
         return
-    stated = deviation if deviation and read(line, at.NONZERO) > DENSE_SHARE * total else peak
+    stated = (
+        deviation * math.sqrt(total / max(read(line, at.NONZERO), total / LARGEST)) if deviation else peak
+    )
     if len(state.factors):
         stated = 1 / state.factors[get(state.lists, slot, slot)]
     write(line, at.RATIO, (stated if tally[at.STANDARDIZE] or len(state.factors) else 1.0) / scale)
@@ -146,7 +149,7 @@ def _drop_early_outlier(line: Line, tally: Array) -> bool:
     for the range's other end, which then stands for them all.
     """
     total, rows, low, high = tally[at.TOTAL_WEIGHT], tally[at.ROWS], read(line, at.LOW), read(line, at.HIGH)
-    mean, deviation, _ = _spread(line, total)
+    mean, deviation, _ = _spread(line, total, LAST_DIGITS)
     enough_values = deviation > 0 and read(line, at.NONZERO) * rows > (_LEAST_NONZEROS - 0.5) * total
     if read(line, at.OUTLIER_CHECKED) or not enough_values:
         return False
@@ -166,7 +169,8 @@ def _unlearn(line: Line, k: int, n_outputs: int) -> None:
 
 
 @inlined
-def _review_feature(state: State, slot: int) -> None:
+def _review_feature(state: State, slot: int) -> float:
+    """Return its variance in the units that the penalty is stated in."""
     line, tally, n_outputs = line_at(state, slot), state.tally, state.outputs.shape[1]
     total, centre = tally[at.TOTAL_WEIGHT], read(line, at.CENTRE)
     if _drop_early_outlier(line, tally):
@@ -176,8 +180,10 @@ def _review_feature(state: State, slot: int) -> None:
             _unlearn(line, k, n_outputs)
     common = tally[at.BIAS] and read(line, at.NONZERO) > _CENTRED_SHARE * total
     if common or centre != 0:
-        shift_intercepts(state, line, _recentre(line, _spread(line, total)[0] if common else 0.0, total))
+        shift_intercepts(state, line, _recentre(line, _spread(line, total, 0.0)[0] if common else 0.0, total))
     rescale(state, slot)
+    deviation = _spread(line, total, tally[at.ROUNDING])[1] * read(line, at.INVERSE)
+    return (deviation / read(line, at.RATIO)) ** 2 if deviation else 0.0
 
 
 @inlined
@@ -189,7 +195,7 @@ def _review_target(state: State, k: int) -> None:
         write(line, at.INVERSE, 1.0)
         for slot in range(int(tally[at.USED])):
             _unlearn(line_at(state, slot), k, n_outputs)
-    mean, deviation, peak = _spread(line, tally[at.TOTAL_WEIGHT])
+    mean, deviation, peak = _spread(line, tally[at.TOTAL_WEIGHT], LAST_DIGITS)
     old, scale, shift, factor = read(line, at.INVERSE), deviation or peak, 0.0, 1.0
     if tally[at.TARGETS] == at.COUNTS:
         scale = mean if tally[at.BIAS] else 1.0
@@ -219,8 +225,8 @@ def _restate(state: State, k: int) -> None:
         l1, l2 = raw, raw
     else:
         l1, l2 = (1.0, 1 / raw) if form == at.LINEAR or form == at.SCALE_FREE else (raw, 1.0)
-    write(line, at.OWN_L1, tally[at.L1] * l1)
-    write(line, at.OWN_L2, tally[at.L2] * l2)
+    write(line, at.OWN_L1, tally[at.ALPHA] * tally[at.L1] * l1)
+    write(line, at.OWN_L2, tally[at.ALPHA] * tally[at.L2] * l2)
     given = read(line, at.GIVEN_PARAMETER)  # A negative width is in standard units.
     write(
         line,
@@ -229,8 +235,19 @@ def _restate(state: State, k: int) -> None:
     )
 
 
+@inlined
+def _update_alpha(state: State) -> None:
+    tally, alpha = state.tally, 1.0
+    if tally[at.ALPHA_FACTOR]:
+        n_scores = state.outputs.shape[1] if tally[at.TARGETS] == at.LABELS else 1
+        sizes = tally[at.SPREAD], tally[at.N_VARYING], tally[at.REVIEWED_ROWS], n_scores
+        alpha = tally[at.ALPHA_FACTOR] * closed_form(*sizes, tally[at.L1], tally[at.L2])
+    tally[at.ALPHA] = alpha
+
+
 @Kernel
 def restate(state: State) -> None:
+    _update_alpha(state)
     for k in range(state.outputs.shape[1]):
         _restate(state, k)
 
@@ -264,11 +281,15 @@ def review(state: State) -> None:
     _forget(state)
     tally, n_centred = state.tally, 0
     total = tally[at.TOTAL_WEIGHT]
+    tally[at.SPREAD], tally[at.N_VARYING], tally[at.REVIEWED_ROWS] = 0, 0, tally[at.ROWS]
     for slot in range(int(tally[at.USED]) if total else 0):
-        _review_feature(state, slot)
+        variance = _review_feature(state, slot)
+        tally[at.SPREAD] += variance
+        tally[at.N_VARYING] += variance > 0
         if present(state.lists) and read(line_at(state, slot), at.CENTRE) != 0:
             put(state.lists, len(state.table) + n_centred, slot)
             n_centred += 1
+    _update_alpha(state)
     for k in range(state.outputs.shape[1]):
         if total and tally[at.TARGETS] != at.LABELS:
             _review_target(state, k)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sksg.backends.cpu.stream import layout as at
 from sksg.core.problem import Array
-from sksg.core.scaling import DENSE_SHARE, Moments, Scaler
+from sksg.core.scaling import CENTRED_SHARE, Moments, Scaler
 
 
 class StartingModel(NamedTuple):
@@ -52,7 +52,7 @@ def enter_model(given: StartingModel, features: Array, lines: Array, outputs: Ar
 
 def _enter(lines: Array, moments: Moments, centres: bool) -> Array:
     """Write statistics into lines, and return the centres. The range is a guess."""
-    centre = np.where((moments.nonzero > DENSE_SHARE) & centres, moments.mean, 0.0)
+    centre = np.where((moments.nonzero > CENTRED_SHARE) & centres, moments.mean, 0.0)
     offset, reach = moments.mean - centre, np.where(centre != 0, 5 * moments.deviation(), np.inf)
     lines[:, at.CENTRE], lines[:, at.NONZERO] = centre, moments.weight * moments.nonzero
     lines[:, at.FIRST] = moments.weight * offset

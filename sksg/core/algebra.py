@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from sksg.core.problem import Array
-
+Array = np.ndarray
 Operator = Callable[[Array], Array]
 
 TINY = 1e-200  # Keeps a divisor above zero, and its inverse times any gradient finite.
@@ -22,7 +21,7 @@ class Inverse:
         for self.jitter in _JITTERS:
             raised = matrix.copy()
             raised.ravel()[:: len(matrix) + 1] = self._diagonal * (1 + self.jitter)
-            self._factor, self._failed = lapack.dpotrf(raised.T, lower=1, clean=0, overwrite_a=1)
+            self._factor, self._failed = lapack.dpotrf(raised.T, lower=1, clean=1, overwrite_a=1)
             if not self._failed:
                 break
 
@@ -30,6 +29,23 @@ class Inverse:
         if self._failed:
             return vector / np.maximum(self._diagonal, TINY)
         return lapack.dpotrs(self._factor, vector, lower=1)[0]
+
+    def factor(self) -> Array:
+        """Return the lower triangular `L` for which `L L'` is the matrix."""
+        return np.diag(np.sqrt(self._diagonal)) if self._failed else self._factor
+
+    def diagonal(self) -> Array:
+        """Return that of the inverse."""
+        root = self._inverse_factor()
+        return np.einsum("ij,ij->j", root, root)
+
+    def squared_norms(self, columns: Array) -> Array:
+        """Return `a' M^-1 a` for each column `a`."""
+        solved = blas.dtrmm(1.0, self._inverse_factor(), columns.T, side=1, lower=1, trans_a=1)
+        return np.einsum("ij,ij->i", solved, solved)
+
+    def _inverse_factor(self) -> Array:
+        return lapack.dtrtri(self.factor(), lower=1)[0]
 
     def is_nearly_singular(self) -> bool:
         """Return whether the curvature in some direction is lost in the matrix's rounding."""

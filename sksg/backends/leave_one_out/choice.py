@@ -1,0 +1,29 @@
+"""Which leave-one-out estimate a problem gets. It goes by sizes, never by the form or the place of X."""
+
+from typing import Any
+
+from sksg.backends.arrays.linear import ArrayLinear
+from sksg.backends.cpu.passes.linear import CpuPasses
+from sksg.backends.leave_one_out.diagonal import DiagonalLeaveOneOut
+from sksg.backends.leave_one_out.exact import ExactLeaveOneOut
+from sksg.core.curvature import HeldOutEstimate
+from sksg.core.dataset import MOST_COPIED
+
+# Multiply-adds of the exact estimate, per output: about two milliseconds, or the time of a few dozen passes.
+_EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
+_LEAST_ROWS, _MOST_SCORES = 1000, 2**20  # Of the rows whose leaving out is estimated.
+
+
+def held_out_estimate(problem: Any, n_nonzero: float, observation: float) -> HeldOutEstimate:
+    """`problem` is linear, and its X has this many non-zeros."""
+    n, outputs = problem.n_rows, problem.n_parameters - problem.n_penalised
+    width = problem.n_penalised // outputs
+    cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n_nonzero)
+    if isinstance(problem, ArrayLinear):
+        return ExactLeaveOneOut(problem, problem, observation)
+    if cheap and n * max(width, outputs) <= MOST_COPIED:
+        dataset, objective = problem.on_host(n, n)
+        dataset.X = dataset.X.toarray() if hasattr(dataset.X, "indptr") else dataset.X
+        return ExactLeaveOneOut(problem, ArrayLinear(dataset, objective), observation)
+    dataset, objective = problem.on_host(max(_LEAST_ROWS, _MOST_SCORES / outputs), _LEAST_ROWS)
+    return DiagonalLeaveOneOut(problem, CpuPasses(dataset, objective), observation)
