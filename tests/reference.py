@@ -105,13 +105,30 @@ def parameters(model):
 
 
 def standardized(X, weights=None):
-    """Return X in standard units, with the centres and scales."""
+    """Return X in standard units, with the centres and scales. X has no gross values and no shared scale."""
     mean = np.average(X, axis=0, weights=weights)
     deviation = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weights))
-    dense = np.average(X != 0, axis=0, weights=weights) > 0.9
-    centre, scale = np.where(dense, mean, 0), np.where(dense, deviation, np.abs(X).max(axis=0))
-    scale = np.where(scale > 0, scale, 1)
+    share = np.average(X != 0, axis=0, weights=weights)
+    centre, scale = np.where(share.round(9) > round(2 / 3, 9), mean, 0), np.ones(X.shape[1])
+    for j in np.flatnonzero(share):
+        constant = deviation[j] <= 1e-11 * abs(mean[j])
+        scale[j] = np.abs(X[:, j]).max() if constant else deviation[j] / np.sqrt(share[j])
     return (X - centre) / scale, centre, scale
+
+
+def standard_gap(model, X, y, weights=None):
+    """Return a classifier's or least-squares model's relative gap, in standard units and at `alpha_`."""
+    Z, centre, scale = standardized(X.toarray() if sparse.issparse(X) else X, weights)
+    x = parameters(model)
+    x = np.vstack([x[:-1] * scale[:, None], x[-1] + centre @ x[:-1]])
+    if not hasattr(model, "classes_"):
+        mean = np.average(y, axis=0, weights=weights)
+        deviation = np.sqrt(np.average((y - mean) ** 2, axis=0, weights=weights))
+        x[-1] -= mean
+        x, y = x / deviation, (y - mean) / deviation
+    l1_ratio = {"l1": 1.0, "elasticnet": model.l1_ratio}.get(model.penalty, 0.0)
+    f = Objective(Z, y, model.loss, model.alpha_, l1_ratio, weights)
+    return f.value(x) / f.value(f.solve()) - 1
 
 
 # Each method yields its iterates. `step(t)` is the size of step t, counted from 0. Rows come in turn.
