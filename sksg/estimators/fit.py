@@ -16,13 +16,14 @@ from sksg.estimators.callbacks import CallbackReporter
 from sksg.estimators.forms import Form, LinearForm, Model, NetworkForm, same_model, snapshot
 from sksg.estimators.narrowing import NarrowForm
 from sksg.estimators.parameters import Method, check_each, resolve
+from sksg.estimators.plan import Plan, first_seed
 from sksg.estimators.predict import BUILT_ON_DEMAND
 from sksg.estimators.progress import Progress
 from sksg.estimators.repacking import repacked
 from sksg.estimators.splits import splits_of
 from sksg.estimators.stream import Stream, settings_of
 from sksg.estimators.strength import inherited_alpha
-from sksg.estimators.training import Trained, Training, first_seed
+from sksg.estimators.training import Trained, train, train_along_path
 from sksg.fitting.history import continued, show
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
@@ -78,23 +79,21 @@ class Call:
                 with self._estimator._locks.table:
                     self._learn_online(method, form, dataset)
             elif prepared := self._prepare(method, form, dataset, initial, validation, groups):
-                training, dataset, held_out, totals = prepared
+                plan, dataset, held_out, totals = prepared
                 report = partial(self._callbacks.epoch, draft) if self._callbacks else None
-                self._record_fit(training, training.run(dataset, held_out, report), totals, dataset.n_rows)
+                self._record_fit(plan, train(plan, dataset, held_out, report), totals, dataset.n_rows)
 
     def along_path(self, alphas: Array | None) -> tuple[Array, list[Model], Array, Array | None]:
         """Return the strengths, the model at each, and the features' scales and names. Commit nothing."""
         with self._backend.working_on(self._given.X):
             method, form, dataset = self._read(None)
-            width, prepared = (
-                dataset.X.shape[1],
-                self._prepare(method, form, dataset, (None, None), None, None),
-            )
+            prepared = self._prepare(method, form, dataset, (None, None), None, None)
             assert prepared
-            training = prepared[0]
-            alphas, models, scaler = training.along_path(prepared[1], alphas)
-        scaler = training.form.wide_scaler(scaler) if isinstance(training.form, NarrowForm) else scaler
-        return alphas, models, scaler.scales(width), getattr(self._draft, "feature_names_in_", None)
+            plan, repacked_rows, *_ = prepared
+            alphas, models, scaler = train_along_path(plan, repacked_rows, alphas)
+        scaler = plan.form.wide_scaler(scaler) if isinstance(plan.form, NarrowForm) else scaler
+        names = getattr(self._draft, "feature_names_in_", None)
+        return alphas, models, scaler.scales(dataset.X.shape[1]), names
 
     def _read(self, classes: Any) -> tuple[Method, Form, Any]:
         draft, streaming, resuming = self._draft, self._streaming, self._resuming
@@ -125,8 +124,8 @@ class Call:
 
     def _prepare(
         self, method: Method, form: Form, dataset: Any, initial: Model, validation: Given | None, groups: Any
-    ) -> tuple[Training, Any, Any, Array | None] | None:
-        """Return the training, its rows, the held-out ones and the class totals; or None without weight."""
+    ) -> tuple[Plan, Any, Any, Array | None] | None:
+        """Return the plan, its rows, the held-out ones and the class totals; or None without weight."""
         draft, streaming = self._draft, self._streaming
         draft._close_stream()
         earlier = draft._progress if self._resuming else None
@@ -143,7 +142,7 @@ class Call:
             dataset, held_out = dataset.split(draft.validation_fraction, seed, not is_regressor(draft))
 
         searches = draft.cv is not None and not (streaming or inherited_alpha(earlier, method))
-        training = Training(
+        plan = Plan(
             parameters=draft,
             backend=self._backend,
             method=method,
@@ -159,14 +158,12 @@ class Call:
             splits=splits_of(draft.cv, dataset, not is_regressor(draft), groups) if searches else (),
         )
         if not self._other_backend:
-            training, dataset, held_out = repacked(training, dataset, held_out)
-        return training, dataset, held_out, totals
+            plan, dataset, held_out = repacked(plan, dataset, held_out)
+        return plan, dataset, held_out, totals
 
-    def _record_fit(
-        self, training: Training, trained: Trained, class_totals: Array | None, n_rows: int
-    ) -> None:
+    def _record_fit(self, plan: Plan, trained: Trained, class_totals: Array | None, n_rows: int) -> None:
         draft, streaming, (progress, outcome, eta0, path) = self._draft, self._streaming, trained
-        form, method, earlier = training.form, training.method, training.earlier
+        form, method, earlier = plan.form, plan.method, plan.earlier
         draft._hold(model := form.to_user(progress.scaler, progress.model))
         progress = form.widen(progress) if isinstance(form, NarrowForm) else progress
         mark = snapshot(model) if streaming else None

@@ -8,7 +8,12 @@ from sksg.backends import NUMBA, Backend
 from sksg.core import shared_scale
 from sksg.core.dataset import Dataset, HostRows
 from sksg.core.gross_values import bulk_of_features, bulk_of_targets
-from sksg.core.scaling import Moments
+from sksg.core.scaling import Moments, Scaler, rounding_of
+from sksg.estimators.plan import Plan
+from sksg.inputs.arrays import check_finite
+
+SETTLED = 100
+"""The rows after which a stream's statistics are roughly right."""
 
 
 class Statistics(NamedTuple):
@@ -47,3 +52,36 @@ class Measure(NamedTuple):
             targets = host.column_moments(dataset.targets, *given)._replace(weight=weight)
             targets = bulk_of_targets(targets, dataset) if self.targets_by_bulk else targets
         return Statistics(features, targets, limit)
+
+
+def measured_scaler(plan: Plan, dataset: Dataset) -> Scaler:
+    """Return the scaler of these rows and of a stream's earlier ones. Refuse X unless it is finite."""
+    p, method, stream = plan.parameters, plan.method, plan.stream
+    so_far = stream.scaler if stream else Scaler()
+    measure = Measure(
+        plan.backend,
+        plan.n_jobs,
+        plan.regression,
+        finds_shared_scale=not plan.streaming,
+        # A step must be safe for the largest row, so on the bulk's scale it would be far too short.
+        features_by_bulk=not (method.solver.takes_step or plan.streaming),
+        targets_by_bulk=method.loss.robust,
+    )
+    with np.errstate(all="ignore"):
+        found = dataset.total(measure.of, Statistics.merged) if p.standardize else Statistics()
+        features, targets, _ = found
+        # Finite means spare a pass, if they are of all the rows.
+        if not (
+            plan.is_finite or (features and dataset.members is None and np.isfinite(features.mean).all())
+        ):
+            check_finite(dataset.X, "X", plan.n_jobs)
+        if not features:
+            return Scaler()
+        if targets and so_far.target_moments and stream and stream.n_rows >= SETTLED:
+            found = found._replace(targets=targets.held_near(so_far.target_moments))
+        found = Statistics(so_far.feature_moments, so_far.target_moments, so_far.sharing_limit).merged(found)
+    for moments, name in zip(found[:2], "Xy", strict=True):
+        if moments:
+            moments.check_range(name)
+    rounding = max(so_far.rounding, rounding_of(dataset.X.dtype))
+    return Scaler(*found[:2], bool(p.fit_intercept), method.loss.log_link, rounding, found.sharing_limit)

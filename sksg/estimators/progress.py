@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 from sksg.core.scaling import Scaler
 
@@ -55,6 +56,11 @@ class Progress:
     @property
     def model(self) -> Array:
         return self.x if self.average is None else self.average
+
+
+def alpha_key(loss: str, penalty: Penalty) -> list[Any]:
+    """Return `Progress.alpha_key`."""
+    return [loss, round(penalty.l1 / (penalty.l1 + penalty.l2), 9)] if penalty else []
 
 
 def converted(state: dict[str, Any], convert: Any, size: int) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from sksg.core.sampler import Sampler
 from sksg.core.scaling import LARGEST, Scaler, rounding_of
 from sksg.estimators.forms import Model
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
-from sksg.estimators.progress import Progress
-from sksg.estimators.strength import alpha_key, slope_size
+from sksg.estimators.progress import Progress, alpha_key
+from sksg.estimators.strength import slope_size
 from sksg.fitting.history import STREAM_ENTRIES, History, continued
 from sksg.inputs.arrays import plain_matrix, plain_numbers
 from sksg.inputs.labels import weights_by_class

@@ -1,41 +1,67 @@
 """What `alpha="auto"` stands for in one call."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from sksg.backends import held_out_estimate
-from sksg.core.penalty import Penalty
-from sksg.core.problem import Array
+from sksg.core.aggregation import observation_weight
+from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Scaler
 from sksg.estimators.parameters import AUTOMATIC_WIDTH, Method
-from sksg.estimators.progress import Progress
+from sksg.estimators.plan import Plan
+from sksg.estimators.progress import Progress, alpha_key
+from sksg.estimators.resuming import resumed
+from sksg.estimators.sample import Sample
+from sksg.estimators.splits import Split
 from sksg.fitting.strength.choosing import Choice, Chooser
-from sksg.fitting.strength.cross_validation import Fold, cross_validated
-from sksg.fitting.strength.path import Path
+from sksg.fitting.strength.cross_validation import cross_validated
+from sksg.fitting.strength.path import Path, RefittedPath
 from sksg.fitting.strength.search import alpha_at, level_of
 from sksg.formulas.strength import closed_form
+from sksg.solvers.base import Epoch
 
 _STRONGEST = 10  # Times the features' total variance, which bounds the curvature: the model is then flat.
 _FIRST_TRIAL = 2  # Times the closed form. A stronger penalty is quicker to fit.
 _ROWS_FOR_SPLITS = 1000  # Cross-validation starts as for this many, so that weights act as repeated rows do.
+_MOST_ROUGH_EPOCHS = 200  # Bounds the cost of a trial at a weak penalty, where dual ascent is slow.
 
 
-def alpha_key(loss: str, penalty: Penalty) -> list[Any]:
-    """Return the settings under which an earlier call's `alpha_` holds."""
-    return [loss, round(penalty.l1 / (penalty.l1 + penalty.l2), 9)] if penalty else []
+class Strength(NamedTuple):
+    alpha: float
+    table: dict[str, Array] | None = None
+    """`path_`, after a search."""
+    path: Path | None = None
+
+
+def set_strength(sample: Sample) -> Strength:
+    """Give the sample's problem its penalty."""
+    plan, method = sample.plan, sample.plan.method
+    if method.alpha is not None:
+        return Strength(method.alpha)
+    inherited = inherited_alpha(plan.earlier, method)
+    if inherited and plan.stream:
+        then = _closed_form(plan, plan.stream.scaler, plan.stream.n_rows)
+        strength = Strength(_closed_form(plan, sample.scaler, sample.n_rows) * (inherited / then))
+    elif inherited:
+        strength = Strength(inherited)
+    elif method.searches_alpha(plan.parameters) and not plan.streaming:
+        with np.errstate(all="ignore"):
+            strength = _searched(sample)
+    else:
+        strength = Strength(_closed_form(plan, sample.scaler, sample.n_rows))
+    sample.problem.set_penalty(method.penalty.times(strength.alpha))
+    return strength
 
 
 def inherited_alpha(earlier: Progress | None, method: Method) -> float | None:
-    holds = earlier and earlier.scaler.feature_moments
-    return (
-        earlier.alpha
-        if earlier and holds and earlier.alpha_key == alpha_key(method.loss.name, method.penalty)
-        else None
-    )
+    """Return an earlier call's `alpha_`, if that was in standard units and of this loss and penalty."""
+    if not (earlier and earlier.scaler.feature_moments):
+        return None
+    return earlier.alpha if earlier.alpha_key == alpha_key(method.loss.name, method.penalty) else None
 
 
 def slope_size(method: Method) -> float:
@@ -48,46 +74,49 @@ def slope_size(method: Method) -> float:
     return (above * below) ** 0.5
 
 
-class Chosen(NamedTuple):
-    alpha: float
-    table: dict[str, Array]
-    """`path_`."""
-    path: Path
+def _closed_form(plan: Plan, scaler: Scaler, n_rows: int) -> float:
+    unit, n_scores = plan.method.penalty, 1 if plan.regression else plan.n_outputs
+    return closed_form(*scaler.spread(), n_rows, n_scores, unit.l1, unit.l2) * slope_size(plan.method)
 
 
-@dataclass
-class Strength:
-    """Of the penalty `method.penalty`, which is that of `alpha=1`."""
+def _searched(sample: Sample) -> Strength:
+    plan, scaler, path = sample.plan, sample.scaler, _path(sample)
+    assert scaler.feature_moments and scaler.features
+    strongest = level_of(_STRONGEST * max(scaler.spread()[0], 1))
+    n_rows = _ROWS_FOR_SPLITS if plan.splits else sample.n_rows
+    first = level_of(_FIRST_TRIAL * _closed_form(plan, scaler, n_rows))
+    if plan.splits:
+        folds = [partial(_fold, sample, split) for split in plan.splits]
+        choice = cross_validated(folds, path, first, strongest)
+    else:
+        n_nonzero = n_rows * float(scaler.feature_moments.nonzero.sum())
+        weight = observation_weight(sample.dataset, plan.backend.device.take_rows, scaler.features.factor)
+        estimate = partial(held_out_estimate, sample.problem, n_nonzero, weight)
+        choice = Chooser(path, strongest, weight, estimate).choose(first)
+    return Strength(alpha_at(choice.level), _table(choice), path)
 
-    method: Method
-    scaler: Scaler
-    n_scores: int
 
-    def formula(self, n_rows: int, earlier: Progress | None = None) -> float:
-        """After an `earlier` call, fall from its `alpha_` as the closed form falls."""
-        inherited, now = inherited_alpha(earlier, self.method), self._closed_form(self.scaler, n_rows)
-        if earlier and inherited:
-            return now * (inherited / self._closed_form(earlier.scaler, earlier.n_rows))
-        return now * slope_size(self.method)
+def _path(sample: Sample) -> Path:
+    """Dual ascent cannot start from a model, nor smooth a kink."""
+    method, problem = sample.plan.method, sample.problem
+    if method.solver.row_by_row and problem.loss.smooth:
+        return RefittedPath(problem, method.penalty, partial(_rough_fit, sample))
+    return Path(problem, method.penalty)
 
-    def search(self, path: Path, folds: Sequence[Fold], observation: Callable[[], float]) -> Chosen:
-        problem, strongest = path.problem, level_of(_STRONGEST * max(self.scaler.spread()[0], 1))
-        first = level_of(_FIRST_TRIAL * self.formula(_ROWS_FOR_SPLITS if folds else problem.n_rows))
-        if folds:
-            choice = cross_validated(folds, path, first, strongest)
-        else:
-            assert self.scaler.feature_moments
-            n_nonzero, weight = (
-                problem.n_rows * float(self.scaler.feature_moments.nonzero.sum()),
-                observation(),
-            )
-            estimate = partial(held_out_estimate, problem, n_nonzero, weight)
-            choice = Chooser(path, strongest, weight, estimate).choose(first)
-        return Chosen(alpha_at(choice.level), _table(choice), path)
 
-    def _closed_form(self, scaler: Scaler, n_rows: int) -> float:
-        unit = self.method.penalty
-        return closed_form(*scaler.spread(), n_rows, self.n_scores, unit.l1, unit.l2)
+def _rough_fit(sample: Sample, tol: float) -> Array:
+    plan = replace(sample.plan, earlier=None, start=None)
+    run = resumed(plan, sample)
+    run.tol, run.average = tol, None
+    for epoch in islice(plan.method.solver.epochs(sample.problem, run), _MOST_ROUGH_EPOCHS):
+        if isinstance(epoch, Epoch) and epoch.gap is not None and epoch.gap <= run.allowance(epoch.objective):
+            break
+    return run.x
+
+
+def _fold(sample: Sample, split: Split) -> tuple[Problem, Problem, float]:
+    training, held_out = split.datasets(sample.dataset, not sample.plan.regression)
+    return sample.problem_of(training), sample.problem_of(held_out), held_out.weight
 
 
 def _table(choice: Choice) -> dict[str, Array]:
