@@ -26,6 +26,7 @@ _QUADRATIC_BUDGET, _NARROW = (
 )  # Passes, and entries per row. An exact Hessian then ends the fit in one step.
 _DISPERSION_SCORES = 2**16  # Enough for a mean that may be off by a tenth.
 _LIGHT_DAMPING = 1e-2
+_DOMINANT = 0.9  # Any share above a half does, since only one class can have it.
 _MISSED = 5  # A sampled diagonal entry this many times too small has missed its feature.
 
 
@@ -171,9 +172,11 @@ class SampledCurvature(Curvature):
         """Return the diagonal of each row's Hessian in its scores."""
         if not self.coupled:
             return second_derivatives
-        return second_derivatives * self._xp.maximum(
-            1 - second_derivatives / (second_derivatives @ self._xp.ones((self.n_outputs, 1)) + 1e-300), 1e-15
-        )
+        second, ones = second_derivatives, self._xp.ones((self.n_outputs, 1))
+        total = second @ ones + 1e-300
+        # One less a probability near 1 is rounding, which a gross feature would make into curvature.
+        minor = second < _DOMINANT * total
+        return second * (self._xp.where(minor, total - second, (second * minor) @ ones) / total)
 
     def _block_of(self, k: int, places: Array | slice, importance: Array | float) -> Array:
         weights = self._diagonals[places, k] * importance
