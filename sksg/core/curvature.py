@@ -115,6 +115,10 @@ class Curvature(ABC):
         """
 
     @abstractmethod
+    def total(self) -> float:
+        """Return the mean of those second derivatives over the rows, summed over the outputs."""
+
+    @abstractmethod
     def dispersion(self, evaluation: Evaluation, observation: float) -> tuple[float, float]:
         """Return the means of the squared slopes and of the second derivatives. Their ratio measures noise.
 

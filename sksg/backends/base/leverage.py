@@ -81,6 +81,9 @@ class SampledCurvature(Curvature):
         self._diagonals = self._diagonals_of(self._second_derivatives)
         self._product_rows: tuple[Array, Array] | None = None
 
+    def total(self) -> float:
+        return float(self._diagonals.sum())
+
     def dispersion(self, evaluation: Evaluation, observation: float) -> tuple[float, float]:
         xp, data, order, scores = self._xp, self._data(), self._order, evaluation.scores
         if (stride := len(scores) // _DISPERSION_SCORES) > 1:

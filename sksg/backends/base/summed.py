@@ -49,6 +49,12 @@ class SummedCurvature(Curvature):
 
     def measure(self, evaluation: Evaluation, damping: float) -> None:
         self._measured = partial(_measured, self.split(evaluation.x), damping)
+        self._total: float | None = None
+
+    def total(self) -> float:
+        if self._total is None:
+            (self._total,) = self._mean(partial(_total, self._measured))
+        return float(self._total)
 
     def dispersion(self, evaluation: Evaluation, observation: float) -> tuple[float, float]:
         squares, curvature = self._mean(partial(_dispersion, self.split(evaluation.x), observation))
@@ -72,10 +78,15 @@ class SummedCurvature(Curvature):
         return Diagonal(self.shift + offset, np.maximum(seconds - firsts * offset, 1e-12 * seconds), weight)
 
     def blocks(self) -> Array:
-        return self._mean(partial(_matrices, self._measured, methodcaller("blocks")))[0]
+        return self._built(methodcaller("blocks"))
 
     def matrix(self, every_row: bool = False) -> Array:
-        return self._mean(partial(_matrices, self._measured, methodcaller("matrix", every_row)))[0]
+        return self._built(methodcaller("matrix", every_row))
+
+    def _built(self, build: Callable[[Curvature], Array]) -> Array:
+        """The total comes along, to spare it a pass."""
+        matrices, self._total = self._mean(partial(_matrices, self._measured, build))
+        return matrices
 
 
 class ChunkedCurvature(SummedCurvature):
@@ -125,6 +136,10 @@ def _dispersion(x: Lines, observation: float, part: Curvature) -> tuple[float, f
     return part.dispersion(part.at(part.joined(*x)), observation)
 
 
+def _total(measured: Callable[[Curvature], Curvature], part: Curvature) -> tuple[float]:
+    return (measured(part).total(),)
+
+
 def _noise(measured: Callable[[Curvature], Curvature], part: Curvature) -> Lines:
     return part.split(measured(part).noise())
 
@@ -142,5 +157,5 @@ def _diagonal(measured: Callable[[Curvature], Curvature], part: Curvature) -> tu
 
 def _matrices(
     measured: Callable[[Curvature], Curvature], build: Callable[[Curvature], Array], part: Curvature
-) -> tuple[Array]:
-    return (build(measured(part)),)
+) -> tuple[Array, float]:
+    return build(measured(part)), part.total()
