@@ -101,7 +101,7 @@ class DualSweeper:
         now = self._x[: self._problem.n_penalised].copy(), self._tangents.slopes.copy()
         weights, slopes = (float(np.linalg.norm(a - b)) for a, b in zip(now, self._balanced_at, strict=True))
         self._balanced_at = now
-        if weights:
+        if weights and slopes:
             self._primal.balance(self._typical_norm**0.5 * slopes / (self._problem.n_rows * weights))
 
     def _visit(self, order: Array) -> list[float]:
