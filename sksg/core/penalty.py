@@ -67,7 +67,9 @@ class Penalty:
             smooth = t * (across + t * squared / 2), across + t * squared
             if not self.l1:
                 return *smooth, 0.0, 0.0
-            rise = float((np.abs(w + t * direction) - np.abs(w)).sum())
+            # A weight that keeps its sign adds its own move, which a difference would round away.
+            end = w + t * direction
+            rise = float(np.where(end * w > 0, np.sign(w) * t * direction, np.abs(end) - np.abs(w)).sum())
             slope = float(np.sign(w + t * _JUST_SHORT * direction) @ direction)
             return *smooth, self.l1 * rise, self.l1 * slope
 

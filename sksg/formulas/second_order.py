@@ -3,7 +3,7 @@
 from typing import Any
 
 from sksg.compiling.inlining import inlined
-from sksg.formulas.elementary import fabs, maximum
+from sksg.formulas.elementary import fabs, maximum, where
 from sksg.formulas.pointwise import Pair, envelope
 
 
@@ -32,5 +32,6 @@ def damped(
 @inlined
 def kinked(function: Any, dual_form: Any, z: Any, y: Any, p: Any, width: float) -> Pair:
     """Return the loss with its kinks, and its height above the envelope's tangent."""
-    exact, (value, slope, _) = function(z, y, p)[0], envelope(z, width, *dual_form(y, p))
-    return exact, exact - value - width * slope * slope / 2
+    (exact, exact_slope), (value, slope, _) = function(z, y, p), envelope(z, width, *dual_form(y, p))
+    # Away from a kink the tangent is the loss, and for a gross target their difference is all rounding.
+    return exact, where(slope == exact_slope, 0.0, exact - value - width * slope * slope / 2)
