@@ -16,6 +16,7 @@ from sksg.fitting.history import Recorder
 from sksg.fitting.separation import has_no_minimum
 from sksg.solvers.base import Epoch, Run, Solver
 from sksg.solvers.newton.iteration import NewtonIteration
+from sksg.solvers.newton.line_search import ROUNDING
 from sksg.solvers.newton.steps import NewtonSteps
 
 _VERIFICATION_STEPS = 100
@@ -166,13 +167,19 @@ def verify(problem: Problem, run: Run) -> tuple[float, bool]:
     A plateau alone proves nothing: a step that is too small or too large makes one anywhere. The
     challenge ends as soon as it wins, after a few passes; the gap is then only a lower bound.
     """
-    start, gain = problem.value(run.model()), 0.0
-    allowed = run.allowance(start)
+    x, gain = run.model(), 0.0
+    loss, gradient = problem.loss_and_gradient(x)
+    start = loss + problem.penalty(x)
+    allowed, rounding = run.allowance(start), ROUNDING * start
     iteration = NewtonIteration(NewtonSteps(problem, lambda _: allowed / 4, {}))
-    for iterate in islice(iteration.iterates(iteration.start(run.model())), _VERIFICATION_STEPS):
-        gain = max(gain, start - iterate.value)
+    for iterate in islice(iteration.iterates(iteration.start(x)), _VERIFICATION_STEPS):
+        gain = max(gain, start - iterate.value - rounding)
         if gain > allowed:
             break
-        if (gap := start - iterate.value + iterate.gap) <= allowed or iterate.gap <= allowed / 4:
-            return run.relative(max(gap, 0.0), start), gap <= allowed
+        # Gross targets leave few digits to a difference of values. By convexity, the tangent's is no less.
+        tangent = float(gradient @ (x - iterate.x)) + problem.penalty(x) - problem.penalty(iterate.x)
+        if (
+            gap := max(gain, min(start - iterate.value + rounding, tangent)) + iterate.gap
+        ) <= allowed or iterate.gap <= allowed / 4:
+            return run.relative(gap, start), gap <= allowed
     return run.relative(gain, start), False

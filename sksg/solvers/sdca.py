@@ -11,6 +11,7 @@ from sksg.core.checks import check_number
 from sksg.core.problem import Problem, RowByRow
 from sksg.formulas.losses import Loss
 from sksg.solvers.base import Epoch, Run, StepFree
+from sksg.solvers.newton.line_search import ROUNDING
 from sksg.solvers.newton.reuse import MAX_MATRIX
 from sksg.solvers.newton.solver import newton_epochs
 from sksg.solvers.registry import register
@@ -67,13 +68,17 @@ class SDCA(StepFree):
             for _ in range(1 if problem.l2 else _SWEEPS_WITHOUT_L2):
                 loss, estimate, bound = sweep(run.sampler.shuffled(rows) if run.shuffle else rows)
             value, gap = loss + problem.penalty(x), math.inf
-            if not value + estimate < _ASTRAY * run.baseline:
+            # Gross targets can leave a difference of values too few digits. Newton's method uses slopes.
+            if (
+                not value + estimate < _ASTRAY * run.baseline
+                or 0 < run.allowance(value) < 2 * ROUNDING * value
+            ):
                 return
             trend.note(estimate)
             # The rows' gaps at their visits are free, and tell when the real one is worth a pass.
             if run.tol is not None and estimate * trend.rate**0.5 * optimism <= run.allowance(value):
                 value = problem.value(x)
-                gap = max(value - bound, 0.0)
+                gap = max(value - bound, 0.0) + ROUNDING * value
                 optimism = max(1.0, (gap / trend.gaps[-1]) ** 0.5)
             run.move(x, n)
             yield Epoch(value, 1.0, n, gap)

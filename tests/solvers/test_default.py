@@ -41,7 +41,7 @@ def excess(model, X, y, weights=None):
             y, x[-1], epsilon = (y - mean) / unit, x[-1] - mean, epsilon != "auto" and epsilon / unit
             x /= unit
     parameter = model.quantile if model.loss == "quantile" else epsilon
-    alpha, ratio = (model.alpha, PENALTIES[model.penalty]) if model.penalty else (0, 0)
+    alpha, ratio = (model.alpha_, PENALTIES[model.penalty]) if model.penalty else (0, 0)
     f = Objective(Z, y, model.loss, alpha, ratio, weights, parameter)
     best = awkward.least_value(f, x)
     return (f.value(x) - best) / max(best, 1e-10 * f.value(0 * x))
@@ -80,7 +80,6 @@ def test_losses_with_a_kink(case, **choices):
     check(case, 1e-3, **choices)
 
 
-@pytest.mark.xfail(reason="Smoothing converges slowly to a hard margin, whose objective is about 1e-9.")
 def test_a_hinge_on_wide_unscaled_separable_rows():
     check(("hinge", 3), 1e-3, {"wide", "scales"}, "l2", 0, False, np.asarray, 0)
 

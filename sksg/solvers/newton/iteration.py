@@ -1,4 +1,4 @@
-"""Newton's iteration on all rows, and when to believe that it has reached the optimum."""
+"""Newton's iteration on all rows."""
 
 import math
 from collections.abc import Iterator
@@ -7,12 +7,11 @@ from typing import NamedTuple
 from sksg.core.curvature import Evaluation
 from sksg.core.problem import Array
 from sksg.solvers.newton import continuation, start
+from sksg.solvers.newton.gaps import Gaps
 from sksg.solvers.newton.proposal import Proposal
+from sksg.solvers.newton.stalling import Stalling
 from sksg.solvers.newton.steps import FIRST_DAMPING, ROUGHEST_SOLVE, NewtonSteps
 
-_MOST_FAILURES = 2  # After the first the Hessian is renewed, and after the second any smoothing narrowed.
-_WORTH_RENEWING = 30  # Allowances. Nearer than this, one more step is cheaper than a Hessian.
-_LIGHT_DAMPING = 1e-2  # With more, the predicted decrease of a piecewise loss is too small to trust.
 _ROUNDING = 1e-10  # A relative decrease whose step leaves an error of about its square.
 
 
@@ -28,6 +27,8 @@ class NewtonIteration:
     def __init__(self, steps: NewtonSteps) -> None:
         self._problem, self._allowance, self._state = steps.problem, steps.allowance, steps.state
         self._steps, self._curvature, self._hessian = steps, steps.curvature, steps.hessian
+        self._stalling = Stalling(steps)
+        self._gaps = Gaps(steps, self._stalling)
 
     def start(self, x: Array, chunk: bool = False) -> Evaluation:
         curvature = self._curvature
@@ -39,49 +40,35 @@ class NewtonIteration:
 
     def iterates(self, here: Evaluation, bounds_gap: bool = True) -> Iterator[Iterate]:
         """Yield after each step on all rows, until no step helps. Without `bounds_gap`, gaps are infinite."""
-        steps = self._steps
-        proposal, failures = steps.propose(here), 0
-        while failures <= _MOST_FAILURES:
+        steps, stalling = self._steps, self._stalling
+        steps.bounds_kinks = bounds_gap and not self._problem.loss.smooth
+        proposal = steps.propose(here)
+        while not stalling.hopeless:
             step, here = steps.advance(here, proposal) or (0.0, here)
-            failures = 0 if continuation.lower_l1(steps, step) or step else failures + 1
+            stalling.note(here, step, proposal.decrease)
+            if continuation.lower_l1(steps, step):
+                stalling.start_over()
             value, smoothing_gap = self._exact_value(here)
             if not bounds_gap:
                 yield Iterate(here.x, value, step, math.inf)
-            gap, proposal = self._gap(here, value, smoothing_gap, steps.propose(here), stuck=failures > 0)
+            proposal = steps.propose(here)
             if bounds_gap:
+                gap, proposal = self._gap(here, value, smoothing_gap, proposal)
                 yield self._finished(here, value, step, gap, proposal)
-            decrease = 0.0 if failures >= _MOST_FAILURES else proposal.decrease
-            if self._curvature.smoothing and continuation.sharpen(steps, value, smoothing_gap, decrease):
-                here, failures = self._curvature.at(here.x), 0
-                proposal = steps.propose(here)
+            if self._curvature.smoothing and not self._gaps.needs_this_width(value):
+                decrease = 0.0 if stalling.stuck else continuation.decrease_left(steps, step, proposal)
+                if continuation.sharpen(steps, value, smoothing_gap, decrease):
+                    stalling.start_over()
+                    proposal = steps.propose(here := self._curvature.at(here.x))
 
     def _gap(
-        self, here: Evaluation, value: float, smoothing_gap: float, proposal: Proposal, stuck: bool
+        self, here: Evaluation, value: float, smoothing_gap: float, proposal: Proposal
     ) -> tuple[float, Proposal]:
-        """Return a gap that can be believed, and the proposal, renewed if that took it."""
-        analytic, state, allowed = self._problem.loss.analytic, self._state, self._allowance(value)
-
-        def whole(gap: float) -> float:
-            total = (math.sqrt(max(gap, 0.0)) + math.sqrt(smoothing_gap)) ** 2
-            return math.inf if math.isnan(gap) else min(value, total)
-
         if self._steps.penalty.l1 > self._problem.l1:
             return math.inf, proposal
-        gap = whole(proposal.gap)
-        if gap <= allowed and not self._hessian.fresh:
-            # The proposal's gap already allows for a Hessian that is twice too large.
-            gap = whole(proposal.gap * max(1.0, self._curvature.drift(here) / 2))
-            if gap > (_WORTH_RENEWING * allowed if analytic else allowed):
-                self._hessian.due = True
-                proposal = self._steps.propose(here)
-                gap = whole(proposal.gap)
-        if not analytic and gap < value:
-            # Where pieces of the loss meet, one Hessian can hold back a step that the next lets go.
-            confirmed, state["near"] = state.get("near", False), gap <= allowed
-            if gap <= allowed and not ((confirmed and state["damping"] <= _LIGHT_DAMPING) or stuck):
-                state["damping"] = min(state["damping"], _LIGHT_DAMPING)
-                self._hessian.due, gap = True, math.inf
-        return gap, proposal
+        if self._problem.loss.smooth:
+            return self._gaps.by_decrement(here, value, proposal)
+        return self._gaps.by_duality(here, value, smoothing_gap, proposal)
 
     def _finished(
         self, here: Evaluation, value: float, step: float, gap: float, proposal: Proposal

@@ -92,7 +92,8 @@ class MatrixModel:
                     + _WORTHWHILE * request.allowed
                 )
                 move, decrease = (other, gain) if self._singular else (move, decrease)
-        return Proposal(move, decrease, _GAP_PER_DECREASE * decrease if solved else math.inf)
+        most = decrease if solved else math.inf
+        return Proposal(move, decrease, _GAP_PER_DECREASE * most, most, 0.0)
 
     def _refined(self, inverse: Inverse, support: Array, slope: Array, request: Request) -> Array | None:
         """Look for a move that the matrix is blind to, as between two close timestamps.

@@ -48,18 +48,19 @@ class ConjugateGradientModel:
         steps, first = conjugate_gradients(self._curvature.product, self.precondition, here.gradient), 0.0
         for move, residual, square, decrease in islice(steps, _MAX_PRODUCTS):  # noqa: B007
             first = first or square
-            near = square <= request.allowed
+            near = square <= request.allowed_decrease
             # A rough step is enough far from the optimum; near it, the residual has to vouch for the gap.
             if square <= request.accuracy * first and (
-                (_GAP_PER_DECREASE + 1) * decrease > request.allowed or not near
+                (_GAP_PER_DECREASE + 1) * decrease > request.allowed_decrease or not near
             ):
                 break
             if near and self._remaining_decrease(residual, square) <= request.allowed / (
                 2 if decrease else 1
             ):
                 break
+        remaining = self._remaining_decrease(residual, square)
         return Proposal(
-            move, decrease, _GAP_PER_DECREASE * decrease + self._remaining_decrease(residual, square)
+            move, decrease, _GAP_PER_DECREASE * decrease + remaining, decrease + square, remaining
         )
 
     def _remaining_decrease(self, residual: Array, square: float) -> float:

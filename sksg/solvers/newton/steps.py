@@ -8,6 +8,7 @@ from typing import Any, cast
 from sksg.core.curvature import Evaluation
 from sksg.core.penalty import Penalty
 from sksg.core.problem import Problem, SecondOrder
+from sksg.solvers.newton import duality
 from sksg.solvers.newton.line_search import search
 from sksg.solvers.newton.proposal import Proposal, Request
 from sksg.solvers.newton.reuse import HessianReuse
@@ -46,6 +47,8 @@ class NewtonSteps:
         state.setdefault("accuracy", ROUGHEST_SOLVE)
         if not problem.loss.smooth:
             curvature.smoothing = state.setdefault("smoothing", curvature.target_size / 2)
+        self.bounds_kinks = False
+        """Whether proposals must be exact enough for `duality.gap`."""
         self.hessian = HessianReuse(problem, curvature)
         self.last_decrease, self._converging, self._mispredicted = math.inf, not self.small, False
 
@@ -65,8 +68,9 @@ class NewtonSteps:
     def propose(self, here: Evaluation) -> Proposal:
         before, model = self.problem.evaluations, self.hessian.current(here, self.state["damping"])
         allowed = self.allowance(self.value(here)) / (_SMOOTH_SHARE if self.curvature.smoothing else 1)
+        decrease = duality.decrease_within(self.curvature, allowed) if self.bounds_kinks else math.inf
         request = Request(
-            self.penalty.l1, self.state["accuracy"], allowed, self._converging, self._mispredicted
+            self.penalty.l1, self.state["accuracy"], allowed, self._converging, self._mispredicted, decrease
         )
         proposal = model.propose(here, request)
         self.curvature.centre(proposal.move, weights_too=not self.problem.l1)

@@ -60,7 +60,7 @@ class WorkingSetModel:
         violation = np.abs(least_subgradient(start, slope, l1))
         gap = self._gap(np.abs(start) * scales, violation / scales, violation[l1 > 0], l1 > 0)
         if gap <= request.allowed:
-            return Proposal(np.zeros_like(here.x), 0.0, gap)
+            return Proposal(np.zeros_like(here.x), 0.0, gap, 0.0, gap)
 
         size = min(len(places), 2 * int(held.sum()) + _EXTRA_CANDIDATES)
         chosen = np.sort(np.argpartition(np.where(held, -np.inf, -violation / scales), size - 1)[:size])
@@ -72,7 +72,7 @@ class WorkingSetModel:
         move[places], decrease, _ = (
             _inexact_lasso(quadratic, *model) if matrix is None else lasso_move(matrix, *model)
         )
-        return Proposal(curvature.unshifted(move), decrease, gap)
+        return Proposal(curvature.unshifted(move), decrease, gap, 0.0, gap)
 
     def _gap(self, sizes: Array, violations: Array, raw_violations: Array, penalised: Array) -> float:
         """By convexity, the gap is at most each violation times that weight's error, taken to be its size."""

@@ -17,7 +17,7 @@ from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 from sksg.formulas.penalties import soft_threshold
 
-_LAG = 20  # Under L1 alone, the most by which the proven gap may exceed the estimated one.
+_LAG = 20  # Under L1 alone, the most by which the proven gap may exceed the one that is reported.
 
 
 class Weights(NamedTuple):
@@ -69,8 +69,12 @@ class PrimalWeights:
         )
         # Flatter tangents are lower bounds too, and a common factor brings every pull within `l1`.
         depth = abs(level) * worst / (l1 + worst or 1.0)
-        # Without L2 that bound lags far behind, so the optimum's weights are taken to be at most twice these.
-        depth = min(depth, squares / (2 * l2)) if l2 else max(2 * weighted, (here + depth) / _LAG - here)
+        if l2:
+            depth = min(depth, squares / (2 * l2))
+        else:
+            # That bound takes twice the passes. By convexity, each pull beyond `l1` can gain only its
+            # weight's size at the optimum, which is taken to be at most twice the present one.
+            depth = min(depth, max(2 * weighted, (here + depth) / _LAG - here))
         return level - depth, max(here + depth, 0.0)
 
 
