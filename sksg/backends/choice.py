@@ -72,7 +72,7 @@ def choose(name: str, X: Any) -> Backend:
 @cache
 def _cupy() -> Backend:
     try:
-        from sksg.backends.cuda import device, linear, matrix, network, reader
+        from sksg.backends.cuda import device, linear, matrix, network
     except ImportError as error:
         raise ImportError(
             f"backend='cupy' needs CuPy ({error}). Run `pip install sksg[cuda12]` or `sksg[cuda13]`, "
@@ -84,5 +84,5 @@ def _cupy() -> Backend:
         matrix.as_matrix,
         linear.CudaLinear,
         network.CudaNetwork,
-        reader.scores,
+        linear.scores,
     )

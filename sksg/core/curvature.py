@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sksg.core.algebra import TINY, Operator
+from sksg.core.sampler import Sampler
 
 Array = np.ndarray
 
@@ -89,6 +90,10 @@ class Curvature(ABC):
     @abstractmethod
     def use(self, rows: Array | None) -> None:
         """Choose the rows."""
+
+    def sample(self, n_rows: int, size: int, sampler: Sampler) -> Array | None:
+        """Draw rows for `use`, or return None if a step on so few would save no time."""
+        return np.sort(sampler.subset(n_rows, size))
 
     def pooled(self, fit: Callable[[Any], Array]) -> Array | None:
         """If the rows lie in blocks, return the mean of what `fit` gives for each block's own problem."""

@@ -13,9 +13,19 @@ MOST_COPIED = 2**22
 """The entries of X that a copy of some of its rows may hold: 32 MB of float64."""
 
 
+def fetched(values: Any) -> Any:
+    """Bring an array to the CPU's memory, if it is on a GPU."""
+    return values.get() if hasattr(values, "__cuda_array_interface__") else values
+
+
+def beside(values: Any, other: Array) -> Array:
+    """Return an array in the same memory as another."""
+    return np.asarray(values, like=other)
+
+
 @dataclass
 class Dataset:
-    """Rows of a matrix with their targets and weights."""
+    """Rows of a matrix with their targets and weights, which may be on its GPU."""
 
     X: Any
     """A C-ordered array or a CSR matrix without duplicates, of float32 or float64."""
@@ -23,7 +33,7 @@ class Dataset:
     """Float64, with one column per output or one column of class numbers."""
     weights: Array | None = None
     members: Array | None = None
-    """The rows that belong to the sample, as uint32. None for all of them."""
+    """The rows that belong to the sample, as a NumPy array of uint32. None for all of them."""
 
     @property
     def rows(self) -> Array:
@@ -49,14 +59,22 @@ class Dataset:
         return self.weights is not None
 
     def class_totals(self, n_classes: int) -> Array:
-        return np.bincount(self.class_numbers, self.weights, n_classes).astype(np.float64)
+        return fetched(np.bincount(self.class_numbers, self.weights, n_classes)).astype(np.float64)
+
+    def on_host(self) -> "Dataset":
+        """Return the sample with targets and weights that NumPy's users can read."""
+        return replace(self, targets=fetched(self.targets), weights=fetched(self.weights))
 
     def reweighted(self, by_class: Array | None = None) -> "Dataset":
         """Apply any class weights, and leave out the rows that then have no weight."""
         weights = self.weights
         if by_class is not None:
-            weights = by_class[self.class_numbers] * (1.0 if weights is None else weights)
-        members = None if weights is None or weights.all() else np.flatnonzero(weights).astype(np.uint32)
+            weights = beside(by_class, self.targets)[self.class_numbers] * (
+                1.0 if weights is None else weights
+            )
+        members = (
+            None if weights is None or weights.all() else fetched(np.flatnonzero(weights).astype(np.uint32))
+        )
         return replace(self, weights=weights, members=members)
 
     # A sample that lies in blocks offers these too, and runs the functions on each block.
@@ -75,12 +93,13 @@ class Dataset:
 
         A warm start has the same seed, so it never trains on the rows that it is judged by.
         """
-        rows = self.dispensable_rows(stratify)
+        host = self.on_host()
+        rows = host.dispensable_rows(stratify)
         try:
             _, held_out = train_test_split(
                 rows,
                 test_size=fraction,
-                stratify=self.targets[rows, 0] if stratify else None,
+                stratify=host.targets[rows, 0] if stratify else None,
                 random_state=seed % 2**32,
             )
         except ValueError as error:
@@ -117,4 +136,4 @@ class HostRows(NamedTuple):
         places = np.arange(count) * dataset.n_rows // count
         rows = places if dataset.members is None else dataset.members[places]
         weights = None if dataset.weights is None else dataset.weights[rows]
-        return Dataset(self.take(X, rows), dataset.targets[rows], weights)
+        return Dataset(self.take(X, rows), dataset.targets[rows], weights).on_host()

@@ -28,7 +28,7 @@ from sksg.fitting.history import continued, show
 from sksg.formulas.activations import ACTIVATIONS
 from sksg.formulas.losses import LOSSES
 from sksg.inputs import labels
-from sksg.inputs.arrays import as_dataset, as_features
+from sksg.inputs.arrays import as_dataset, as_features, as_targets
 
 
 class Given(NamedTuple):
@@ -50,7 +50,7 @@ class Call:
         self._other_backend = (
             "Dask input" if self._lazy else "" if self._backend is NUMBA else "backend='cupy'"
         )
-        self._scans_late = not (streaming or self._other_backend)
+        self._scans_late = not (streaming or self._lazy)
         # Without callbacks, their tasks would take longer than a small epoch.
         self._callbacks = (
             CallbackReporter(estimator, *given)
@@ -232,8 +232,15 @@ class Call:
             )
         X, y, weights = in_memory(X=X, y=given.y, sample_weight=given.weights)
         matrix = as_features(self._draft, on_host(X) if backend is NUMBA else X, f"X{suffix}", **checks)
-        targets, n_outputs = learn(y)
-        return as_dataset(backend.adopt(matrix), targets, weights, suffix), n_outputs
+        matrix, n_outputs = backend.adopt(matrix), 0
+
+        def encode(values: Any) -> Array:
+            nonlocal n_outputs
+            targets, n_outputs = learn(values)
+            return targets
+
+        targets = as_targets(matrix, y, encode, not is_regressor(self._draft))
+        return as_dataset(matrix, targets, weights, suffix), n_outputs
 
     def _weighted(self, dataset: Any, class_totals: Array | None) -> Any:
         by_class = self._draft._class_weights(class_totals)

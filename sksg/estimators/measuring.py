@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksg.backends import NUMBA, Backend
+from sksg.backends import Backend
 from sksg.core import shared_scale
 from sksg.core.dataset import Dataset, HostRows
 from sksg.core.gross_values import bulk_of_features, bulk_of_targets
@@ -48,9 +48,8 @@ class Measure(NamedTuple):
         if self.features_by_bulk:
             features = bulk_of_features(features, rows)
         if self.regression:
-            host = device if device.xp is np else NUMBA.device
-            targets = host.column_moments(dataset.targets, *given)._replace(weight=weight)
-            targets = bulk_of_targets(targets, dataset) if self.targets_by_bulk else targets
+            targets = device.column_moments(dataset.targets, *given)._replace(weight=weight)
+            targets = bulk_of_targets(targets, dataset.on_host()) if self.targets_by_bulk else targets
         return Statistics(features, targets, limit)
 
 

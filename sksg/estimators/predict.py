@@ -18,7 +18,7 @@ from sksg.estimators.forms import Model, as_sparse, dense
 from sksg.estimators.parameters import Parameters
 from sksg.estimators.stream import Stream
 from sksg.formulas.activations import ACTIVATIONS
-from sksg.inputs.arrays import as_features, plain_matrix
+from sksg.inputs.arrays import as_features, check_finite, plain_matrix
 
 BUILT_ON_DEMAND = ("coef_", "intercept_", "history_", "t_")
 """The attributes that a running stream builds when they are read."""
@@ -178,10 +178,11 @@ class FittedModel(ThreadSafe, Parameters, BaseEstimator):
             and (scores := backends.scores(matrix, coef, intercept, self.n_jobs)) is not None
         ):
             return scores
-        matrix = as_features(self, X, any_order=True)
+        matrix = as_features(self, X, any_order=True, scan=not on_gpu(X))
         if coef.shape[1] != matrix.shape[1]:
             raise ValueError(f"X has {matrix.shape[1]} features, but coef_ has shape {coef.shape}.")
         if (scores := choose("auto", X).scores(matrix, coef, intercept, self.n_jobs)) is None:
+            check_finite(matrix, "X")
             raise ValueError(_OVERFLOW)
         return scores
 

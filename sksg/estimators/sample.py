@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sksg.backends import Backend, Objective
-from sksg.core.dataset import Dataset
+from sksg.core.dataset import Dataset, beside
 from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Units
 from sksg.estimators.forms import Form, Model
@@ -71,8 +71,11 @@ def _built(
     dataset: Dataset,
 ) -> Problem:
     weights = (
-        np.ones(len(dataset.targets)) if dataset.weights is None and mean_weight != 1 else dataset.weights
+        np.ones_like(dataset.targets[:, 0])
+        if dataset.weights is None and mean_weight != 1
+        else dataset.weights
     )
+    target = target and Units(*(beside(part, dataset.targets) for part in target))
     standard = replace(
         dataset,
         targets=(dataset.targets - target.centre) * target.factor if target else dataset.targets,

@@ -19,7 +19,7 @@ class Split(NamedTuple):
 
     def datasets(self, dataset: Dataset, labelled: bool) -> tuple[Dataset, Dataset]:
         """A class that training lacks is not held out either: no strength could help it."""
-        height = len(dataset.targets)
+        dataset, height = dataset.on_host(), len(dataset.targets)
         member = np.bincount(dataset.rows, minlength=height)
         training, held_out = (np.bincount(rows, minlength=height) * member for rows in self)
         if labelled:
@@ -30,7 +30,7 @@ class Split(NamedTuple):
 
 def splits_of(cv: Any, dataset: Dataset, labelled: bool, groups: Any) -> list[Split]:
     """Return the splits that have rows to learn from and to judge by."""
-    height = len(dataset.targets)
+    dataset, height = dataset.on_host(), len(dataset.targets)
     y = dataset.class_numbers if labelled else dataset.targets.squeeze()
     if groups is not None and len(groups) != height:
         raise ValueError(f"groups has {len(groups)} entries, but X has {height} rows.")

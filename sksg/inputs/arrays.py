@@ -1,5 +1,7 @@
 """Turn the matrices and weights that users hold into what kernels can safely read."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,18 +93,17 @@ def as_features(
 ) -> Any:
     """Return `X` as a finite matrix for the kernels, with the features that `estimator` knows or learns.
 
-    Without `scan`, `check_finite` of a matrix on the host is left to the caller.
+    Without `scan`, `check_finite` is left to the caller.
     """
-    if on_gpu(X):
-        from sksg.backends.cuda.inputs import checked
-
-    matrix = checked(X, name, min_rows) if on_gpu(X) else as_matrix(X, name, min_rows, any_order)
+    matrix = (
+        _gpu_checks().checked(X, name, min_rows) if on_gpu(X) else as_matrix(X, name, min_rows, any_order)
+    )
     if matrix.shape[0] > MAX_ROWS:
         raise ValueError(f"{name} has {X.shape[0]} rows; one call takes at most {MAX_ROWS}. Use partial_fit.")
     if name != "X" and matrix.shape[1] != estimator.n_features_in_:
         raise ValueError(f"{name} has {matrix.shape[1]} features, but X has {estimator.n_features_in_}.")
     _check_features(estimator, X, matrix, reset)
-    if scan and not on_gpu(X):
+    if scan:
         check_finite(matrix, name, estimator.n_jobs if type(estimator.n_jobs) is int else None)
     return matrix
 
@@ -149,6 +150,8 @@ def as_matrix(X: Any, name: str, min_rows: int = 1, any_order: bool = False) -> 
 
 
 def check_finite(X: Any, name: str, n_jobs: int | None = 1) -> None:
+    if _is_on_gpu(X):
+        return _gpu_checks().check_finite(X, name)
     values = X if isinstance(X, np.ndarray) else X.data[: X.indptr[-1]]
     if all_finite(values, n_jobs):
         return
@@ -234,10 +237,28 @@ def as_weights(weights: Any, n_rows: int, name: str) -> Array | None:
     return weights
 
 
+def as_targets(matrix: Any, y: Any, encode: Callable[[Any], Array], labelled: bool) -> Array:
+    """Return `encode(y)`, where the matrix is."""
+    return _gpu_checks().targets(y, encode, labelled) if _is_on_gpu(matrix) else encode(y)
+
+
 def as_dataset(matrix: Any, targets: Array, weights: Any, suffix: str) -> Dataset:
     if len(targets) != matrix.shape[0]:
         raise ValueError(
             f"Found inconsistent numbers of samples: X{suffix} has {matrix.shape[0]} rows and "
             f"y{suffix} has {len(targets)}."
         )
-    return Dataset(matrix, targets, as_weights(weights, len(targets), f"sample_weight{suffix}")).reweighted()
+    check = partial(as_weights, n_rows=len(targets), name=f"sample_weight{suffix}")
+    weights = _gpu_checks().weights(weights, len(targets), check) if _is_on_gpu(matrix) else check(weights)
+    return Dataset(matrix, targets, weights).reweighted()
+
+
+def _is_on_gpu(matrix: Any) -> bool:
+    return not (isinstance(matrix, np.ndarray) or sparse.issparse(matrix))
+
+
+def _gpu_checks() -> Any:
+    """CuPy is imported only once it is needed."""
+    from sksg.backends.cuda import inputs
+
+    return inputs

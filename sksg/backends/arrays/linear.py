@@ -35,25 +35,34 @@ class ArrayReader:
         return self.columns if order is self._whole else self.columns.take(order, axis=1)
 
     def run(self, data: Data, x: Array, order: Array, with_gradient: bool = True, **given: Array) -> Sums:
-        outputs, columns, loss, squares = data.shape.outputs or 1, self.of(order), 0.0, 0.0
+        outputs, columns = data.shape.outputs or 1, self.of(order)
         lines = x[None] if outputs == 1 else np.column_stack(split(x, outputs, sparse=False))
         scores = self._device.put(lines).dot(columns).T
         if "scores" in given:
             given["scores"].reshape(scores.shape)[:] = scores
-        if "slopes" in given:
-            slopes = given["slopes"].reshape(scores.shape)
-        elif "second_derivatives" in given:
-            slopes = _times_hessian(given["second_derivatives"].reshape(scores.shape), scores, data.softmax)
-        else:
-            loss, slopes = self._losses.total_and_slopes(data, order, given.get("scores", scores))
-        if "table" in given:
-            given["table"].reshape(-1, outputs)[order] = slopes
-        if "norms" in given:
-            squares = float(given["norms"][order].dot(slopes * slopes).sum())
+        loss, slopes, squares = slopes_of(self._losses, data, order, given.get("scores", scores), given)
         if not with_gradient:
             return Sums(loss, x[:0], squares)
         sums = self._device.get(columns.dot(slopes))
         return Sums(loss, sums.ravel() if outputs == 1 else np.append(sums[:-1].T, sums[-1]), squares)
+
+
+def slopes_of(
+    losses: Losses, data: Data, order: Array, scores: Any, given: dict[str, Array]
+) -> tuple[float, Array, float]:
+    """Do the part of `Reader.run` between its two products. Return the loss, the slopes and the squares."""
+    shape, loss = (len(order), data.shape.outputs or 1), 0.0
+    if "slopes" in given:
+        slopes = given["slopes"].reshape(shape)
+    elif "second_derivatives" in given:
+        slopes = _times_hessian(
+            given["second_derivatives"].reshape(shape), scores.reshape(shape), data.softmax
+        )
+    else:
+        loss, slopes = losses.total_and_slopes(data, order, scores)
+    if "table" in given:
+        given["table"].reshape(-1, shape[1])[order] = slopes
+    return loss, slopes, float(given["norms"][order].dot(slopes * slopes).sum()) if "norms" in given else 0.0
 
 
 def _times_hessian(second_derivatives: Array, moves: Array, softmax: bool) -> Array:

@@ -1,6 +1,7 @@
 """The time of passes and Hessians, from sizes alone. It was fitted on two cores; only ratios matter."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sksg.core.curvature import Detail
 
@@ -18,6 +19,14 @@ _LEAST_SAVING = 1.5  # Rows over those that would be drawn, for drawing to pay.
 _DRAWING_PASSES = 3  # What measuring the leverage and drawing by it cost.
 
 
+class Speed(NamedTuple):
+    """How many times as fast as two ordinary cores a device is."""
+
+    memory: float = 1.0
+    arithmetic: float = 1.0
+    """In float64."""
+
+
 @dataclass
 class Costs:
     """For one choice of rows."""
@@ -30,8 +39,7 @@ class Costs:
     coupled: bool
     scatters: bool
     """Whether a row's outer product can be summed from its non-zeros."""
-    speed: float
-    """How many times as fast as two cores the device reads memory."""
+    speed: Speed
     budget: int
     """The passes that a sampled matrix may cost."""
 
@@ -42,8 +50,8 @@ class Costs:
             else (_DENSE_ENTRY, _DENSE_ENTRY_PER_OUTPUT)
         )
         per_row = self.row_size * (entry + per_output * self.outputs) + _SCORE * self.outputs
-        fixed = _CALL * self.speed**0.5 + _PARAMETER * self.width * self.outputs
-        self.one_pass = fixed + self.n_rows * per_row / self.speed
+        fixed = _CALL * self.speed.memory**0.5 + _PARAMETER * self.width * self.outputs
+        self.one_pass = fixed + self.n_rows * per_row / self.speed.memory
         self._scattered = (
             _SCATTERED_PAIR * (self.row_size + _ROW_SETUP) ** 2 if self.scatters else float("inf")
         )
@@ -76,4 +84,4 @@ class Costs:
         return min(self._scattered, self._dense_outer(size))
 
     def _dense_outer(self, size: int) -> float:
-        return (_BLAS_PRODUCT * size**2 + _GATHERED_ENTRY * size) / self.speed**1.5
+        return _BLAS_PRODUCT * size**2 / self.speed.arithmetic + _GATHERED_ENTRY * size / self.speed.memory

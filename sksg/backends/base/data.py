@@ -152,3 +152,5 @@ class Device(NamedTuple):
     """Takes a matrix, its units, and the number of outputs."""
     take_rows: Callable[[Any, Array], Any] = _take_rows
     """Brings distinct rows of a matrix, numbered in rising order, to the CPU's memory."""
+    block: tuple[int, int] = 2**19, 2048
+    """The most numbers in a layer, and the most rows, that a network evaluates at a time."""

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from sksg.backends.base.costs import Costs
+from sksg.backends.base.costs import Costs, Speed
 from sksg.backends.base.data import Data, Reader
 from sksg.backends.base.linear import LinearProblem
 from sksg.backends.base.units import split
@@ -32,8 +32,7 @@ _MISSED = 5  # A sampled diagonal entry this many times too small has missed its
 class SampledCurvature(Curvature):
     """Arrays with an entry per row stay on the problem's device. Matrices read features less `origin`."""
 
-    speed: ClassVar[float] = 1.0
-    """How many times as fast as two ordinary cores the device reads memory."""
+    speed = Speed()
     scatters: ClassVar[bool] = False
     """Whether it can sum the outer products of sparse rows from their non-zeros."""
 

@@ -82,7 +82,7 @@ class LinearProblem(MatrixProblem):
         return bound
 
     def parameter_scale(self) -> float:
-        return self.target_size / (self._mean(self._squared_norms) or 1.0) ** 0.5
+        return self.target_size / (self._mean(self.norms) or 1.0) ** 0.5
 
     def amortising_batch(self) -> int:
         return int(np.ceil(self._width / self.row_size))
@@ -121,7 +121,7 @@ class LinearProblem(MatrixProblem):
     @cached_property
     def column_statistics(self) -> Moments:
         """Those of a few dozen rows, or of all if it takes that to tell whether a column is constant."""
-        rows = np.ascontiguousarray(self.dataset.rows[:: max(1, self.n_rows // 64)])
+        rows = self._order[:: max(1, self.n_rows // 64)].copy()
         rough = self.device.column_moments(self.X, None, rows)
         unsure = len(rows) < self.n_rows and len(constant_columns(rough, self.data.bias, self.X.dtype))
         return self.device.column_moments(self.X, None, self._members, self.n_jobs) if unsure else rough

@@ -60,7 +60,10 @@ class MatrixProblem(Problem):
         self.sparse = hasattr(self.X, "indptr")
         self.row_size = max(1.0, len(self.X.data) / max(1, self._height) if self.sparse else self._width)
         self.has_labels = loss.targets == "classes" or dataset.targets.shape[1] < outputs
-        self._order, self.losses = self.device.xp.asarray(dataset.rows), self.device.losses()
+        xp, self.losses = self.device.xp, self.device.losses()
+        self._order = (
+            xp.arange(self._height, dtype=np.uint32) if self._members is None else xp.asarray(self._members)
+        )
         self.data = Data(
             loss,
             None,
@@ -80,7 +83,7 @@ class MatrixProblem(Problem):
         if self.has_labels or not self.loss.robust:
             return self._baseline
         reach = _BULK * self.target_size
-        targets = self.device.put(self.dataset.targets.clip(-reach, reach))
+        targets = self.device.put(self.data.targets.clip(-reach, reach))
         # A wide insensitive zone can hold all of the bulk.
         return self._loss_at_zero(self.data._replace(targets=targets)) or self._baseline
 
@@ -140,21 +143,21 @@ class MatrixProblem(Problem):
         return spread
 
     def _mean(self, per_row: Array) -> float:
-        """Return the weighted mean over the sample."""
-        weighted = per_row if self.dataset.weights is None else per_row * self.dataset.weights
-        return float((weighted if self._members is None else weighted[self._members]).sum()) / self.n_rows
+        """Return the weighted mean over the sample, of an array on the device."""
+        weighted = per_row * self.data.weights if len(self.data.weights) else per_row
+        return float((weighted if self._members is None else weighted[self._order]).sum()) / self.n_rows
 
     @cached_property
     def target_size(self) -> float:
         """How large scores have to be."""
         if self.has_labels or self.loss.log_link:
             return 1.0
-        squares = np.square(self.dataset.targets).mean(axis=1)
+        squares = np.square(self.data.targets).mean(axis=1)
         size = self._mean(squares) ** 0.5 or 1.0
         if not self.loss.robust:
             return size
         # Units that were measured for a robust loss are already the bulk's.
-        squares = squares[self.dataset.rows]
+        squares = squares[self._order]
         typical = 1.0 if self.units or not squares.any() else float(np.median(squares[squares > 0])) ** 0.5
         return min(size, 2 * typical)
 
@@ -164,8 +167,9 @@ class MatrixProblem(Problem):
         curvature: Array | float = self.loss.curvature
         if self.loss.log_link:
             # The second derivative is the predicted mean, which goes from 1 to about the target.
-            counts = self.dataset.targets.max(axis=1)
+            counts = self.data.targets.max(axis=1)
             curvature = np.maximum(counts, max(1.0, self._mean(counts)))
         elif not self.loss.smooth:
             curvature /= self.target_size
-        return curvature if self.dataset.weights is None else curvature * self.dataset.weights
+        curvature = curvature * self.data.weights if len(self.data.weights) else curvature
+        return curvature if isinstance(curvature, int | float) else self.device.get(curvature)

@@ -8,12 +8,12 @@ import cupy
 import numpy as np
 from cupyx import jit
 
+from sksg.backends.arrays.matrices import Matrix, Transform
 from sksg.backends.base.data import Data
-from sksg.backends.cuda.bridge import for_each, launch
+from sksg.backends.cuda.bridge import for_each
 from sksg.backends.cuda.lanes import add_up, first_item, item_stride
 from sksg.backends.cuda.losses import loss_and_slopes, or_one, targets_of
-from sksg.backends.cuda.matrix import Dense
-from sksg.backends.cuda.tiles import gather
+from sksg.backends.cuda.matrix import gather, parts
 from sksg.core.penalty import Penalty
 from sksg.core.problem import Array
 from sksg.core.scaling import Units
@@ -22,12 +22,13 @@ from sksg.formulas.activations import activated, pulled_back
 
 
 class CudaLayers:
-    def __init__(self, X: Dense, units: Units | None, n_outputs: int) -> None:
-        self._parts = X.parts
-        self._centre, self._factor = map(cupy.asarray, units or (np.empty(0), np.ones(X.shape[1])))
+    def __init__(self, X: Matrix, units: Units | None, n_outputs: int) -> None:
+        self._X, self._parts = X, parts(X)
+        self._transform = Transform(*map(cupy.asarray, units or (np.empty(0), np.ones(X.shape[1]))))
+        self._factor, self._ones = self._transform.factor, cupy.empty(0)
 
     def gather(self, rows: Array, out: Array) -> None:
-        launch(gather, len(rows) // 8, *self._parts, self._centre, self._factor, rows, out)
+        gather(self._X, rows, self._transform, out)
 
     def sparse_product(self, rows: Array, weights: Array, out: Array) -> None:
         for_each(_sparse_products, out.size, *self._parts, self._factor, rows, weights, out, True)
@@ -40,7 +41,7 @@ class CudaLayers:
 
     def pull_back(self, kind: int, values: Array, slopes: Array, sums: Array) -> None:
         for_each(_pull_back, values.size, kind, values.ravel(), slopes.ravel())
-        slopes.sum(axis=0, out=sums)
+        self._sum_lines(slopes, sums)
 
     def to_slopes(
         self,
@@ -66,7 +67,13 @@ class CudaLayers:
             cupy.empty(scores.shape),
         )
         if len(sums):
-            scores.sum(axis=0, out=sums)
+            self._sum_lines(scores, sums)
+
+    def _sum_lines(self, lines: Array, out: Array) -> None:
+        """CuPy's own reduction would leave a few long columns to a few threads."""
+        if len(self._ones) != len(lines):
+            self._ones = cupy.ones(len(lines), lines.dtype)
+        cupy.dot(self._ones, lines, out)
 
     def stepper(
         self,

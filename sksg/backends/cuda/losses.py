@@ -3,7 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import cupy
+
+from sksg.backends.arrays.losses import ArrayLosses
 from sksg.backends.base.data import Data
+from sksg.backends.cuda.bridge import for_each
+from sksg.backends.cuda.lanes import add_up, first_item, item_stride
 from sksg.core.problem import Array
 from sksg.formulas.losses import LOSSES
 from sksg.formulas.pointwise import envelope
@@ -12,6 +17,18 @@ from sksg.formulas.softmax import softmax
 SOFTMAX = -1
 _FUNCTIONS = list(dict.fromkeys(loss.function for loss in LOSSES.values()))
 _KINKED = list(dict.fromkeys(loss.dual_form for loss in LOSSES.values() if not loss.smooth))
+
+
+class CudaLosses(ArrayLosses):
+    """Every pass needs the slopes, so one kernel gives them. Array code would launch some fifteen."""
+
+    def __init__(self) -> None:
+        super().__init__(cupy)
+
+    def total_and_slopes(self, data: Data, order: Array, scores: Array) -> tuple[float, Array]:
+        slopes, total = scores.reshape(len(order), -1).copy(), cupy.zeros(1)
+        for_each(_to_slopes, len(order), *targets_of(data), order, slopes, total)
+        return float(total[0]), slopes
 
 
 def targets_of(data: Data) -> tuple[Any, ...]:
@@ -89,3 +106,19 @@ def loss_and_slopes(
         line[k] = or_one(weights, i) * slope
         loss += value
     return or_one(weights, i) * loss
+
+
+def _to_slopes(
+    code: int,
+    targets: Array,
+    weights: Array,
+    parameters: Array,
+    smoothing: float,
+    order: Array,
+    lines: Array,
+    total: Array,
+) -> None:
+    loss = 0.0
+    for r in range(first_item(), order.size, item_stride()):
+        loss += loss_and_slopes(code, targets, weights, parameters, smoothing, int(order[r]), lines[r])
+    add_up(total, 0, loss)

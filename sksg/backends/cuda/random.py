@@ -14,8 +14,22 @@ def laps(rows: Array, count: int, sampler: Sampler) -> Array:
     order = cupy.empty(count, np.uint32)
     for done in range(0, count, len(rows)):
         lap = order[done : done + len(rows)]
-        for_each(_permute, len(lap), rows, sampler.seed, sampler.next_draw(), lap)
+        for_each(_permute, len(lap), rows, len(rows), sampler.seed, sampler.next_draw(), lap)
     return order
+
+
+def subset(n: int, size: int, sampler: Sampler) -> Array:
+    """Return `size` distinct numbers below `n`, in rising order."""
+    for_each(
+        _permute,
+        size,
+        cupy.empty(0, np.uint32),
+        n,
+        sampler.seed,
+        sampler.next_draw(),
+        out := cupy.empty(size, np.uint32),
+    )
+    return cupy.sort(out)
 
 
 def bernoulli_sample(probabilities: Array, sampler: Sampler) -> tuple[Array, Array]:
@@ -25,9 +39,11 @@ def bernoulli_sample(probabilities: Array, sampler: Sampler) -> tuple[Array, Arr
     return places, 1 / cupy.fmin(probabilities[places], 1.0)
 
 
-def _permute(rows: Array, seed: int, draw: int, lap: Array) -> None:
+def _permute(rows: Array, n: int, seed: int, draw: int, lap: Array) -> None:
+    """No `rows` stand for the numbers below `n`."""
     for i in range(first_item(), lap.size, item_stride()):
-        lap[i] = rows[permuted(i, int(rows.size), seed, draw)]
+        place = permuted(i, n, seed, draw)
+        lap[i] = rows[place] if rows.size > 0 else np.uint32(place)
 
 
 def _keep(probabilities: Array, seed: int, draw: int, kept: Array) -> None:

@@ -18,8 +18,10 @@ X, A, B, MEAN, REFERENCE, TOTAL = range(6)  # In the order of `Sweep.vectors`.
 L1, L2, N_PENALISED, N_STATES, ESTIMATE, SHRINKAGE, CLOCK, FIRST_AVERAGED = range(8)
 PLAIN, ANCHORED, TABLE, RECURSIVE = range(4)
 # A step's size, the sum of those so far, its batch's mean loss and its squared move. The rest is for a
-# `Length` rule: `|g|^2` over the weights and over the others, `g.w`, `|w|^2`, the last size and the trials.
-SIZE, TRAVEL, LOSS, MOVED, GG, GG_FREE, GW, WW, LAST, TRIALS = range(10)
+# `Length` rule: `|g|^2` over the weights and over the others, `g.w`, `|w|^2`, the last size, the number of
+# trials, and from `TRIED` their summed losses.
+SIZE, TRAVEL, LOSS, MOVED, GG, GG_FREE, GW, WW, LAST, TRIALS, TRIED = range(11)
+GRID_TRIALS = 2  # That a large batch spreads over the device. A search from the last size seldom needs more.
 
 
 class Sweeper:
@@ -48,7 +50,7 @@ class Sweeper:
 
     def __call__(self, order: Array, steps: Array) -> SweepResult:
         size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
-        lines = np.zeros((-(-len(order) // size) + 1, TRIALS + 1))
+        lines = np.zeros((-(-len(order) // size) + 1, TRIED + GRID_TRIALS + 1))
         lines[1:, SIZE], lines[0, LAST] = steps, memory.length
         lines[:, TRAVEL] = memory.travel + (0 if self.sweep.length else lines[:, SIZE].cumsum())
         plan = np.array([*self._fixed, memory.t, memory.t + 1 + average.skip if average else np.inf], float)

@@ -14,16 +14,15 @@ import numpy as np
 from cupyx import jit
 
 from sksg.backends.cuda import stepping as at
-from sksg.backends.cuda.lanes import add_up, first_item, item_stride, thread, threads, warp_sum
+from sksg.backends.cuda.lanes import add_up, first_item, item_stride, thread, threads
 from sksg.backends.cuda.losses import loss_and_slopes, or_one
-from sksg.backends.cuda.stepping import count_in_average, is_spent, note_length, parameter_step, value_along
+from sksg.backends.cuda.stepping import count_in_average, is_spent, parameter_step
 from sksg.backends.cuda.tiles import add_tile, score_tile
 from sksg.core.problem import Array
 
-OUTPUTS, SPARSE, BIAS, N_ROWS, BATCH, TILE = range(6)  # The places in `form`.
-CENTRE, FACTOR, INVERSE_FREQUENCY = range(
-    3
-)  # The lines of `units`. Inverse frequency is negative unless the update "rests".
+OUTPUTS, SPARSE, BIAS, N_ROWS, BATCH, TILE, LANES = range(7)  # The places in `form`.
+# The lines of `units`. Inverse frequency is negative unless the update "rests".
+CENTRE, FACTOR, INVERSE_FREQUENCY = range(3)
 STEP, OTHER, FRESH = range(3)  # The slopes: of the step; at the reference, or the table's change; as found.
 
 
@@ -43,7 +42,6 @@ def read_batch(
     columns: Array,
     starts: Array,
     origin: Array,
-    power: int,
     code: int,
     targets: Array,
     weights: Array,
@@ -56,7 +54,7 @@ def read_batch(
         return
     start, tile, block, loss = (s - 1) * int(form[BATCH]), int(form[TILE]), int(jit.blockIdx.x), 0.0
     size, kind = min(int(form[BATCH]), int(order.size) - start), plan[at.ESTIMATE]
-    referenced = kind == at.ANCHORED or kind == at.RECURSIVE
+    referenced, lanes = kind == at.ANCHORED or kind == at.RECURSIVE, int(form[LANES])
     for line in range(block * tile, size, int(jit.gridDim.x) * tile):
         first, count = start + line, min(tile, size - line)
         for point in range(2 if referenced else 1):
@@ -65,7 +63,7 @@ def read_batch(
                 columns,
                 starts,
                 origin,
-                power,
+                lanes,
                 order,
                 first,
                 count,
@@ -78,9 +76,9 @@ def read_batch(
         for r in range(line + thread(), line + count, threads()):
             i = int(order[start + r])
             share = or_one(importances, i) / size
-            loss += share * loss_and_slopes(code, targets, weights, parameters, smoothing, i, slopes[STEP, r])
-            if referenced:
-                loss_and_slopes(code, targets, weights, parameters, smoothing, i, slopes[OTHER, r])
+            for point in range(2 if referenced else 1):
+                value = loss_and_slopes(code, targets, weights, parameters, smoothing, i, slopes[point, r])
+                loss += share * value if point == STEP else 0.0
             _subtract_estimate(s, kind, form[N_ROWS], share, i, r, slopes, table, visits)
         jit.syncthreads()
         for part in range(sums.shape[1]):
@@ -89,7 +87,7 @@ def read_batch(
                 columns,
                 starts,
                 origin,
-                power,
+                lanes,
                 order,
                 first,
                 count,
@@ -97,7 +95,7 @@ def read_batch(
                 line,
                 sums[s % 2, part, block % sums.shape[2]],
             )
-        if shares.size > 0:
+        if values.ndim == 1 and shares.size > 0:
             _note_features(columns, starts, order, first, count, importances, size, shares[s % 2])
     add_up(step_log[s], at.LOSS, loss)
 
@@ -147,12 +145,14 @@ def _note_features(
 def _locate(form: Array, width: int, j: int) -> tuple[int, int]:
     """Return parameter `j`'s feature and output. The intercept's feature is `width`."""
     outputs = int(form[OUTPUTS])
+    if outputs == 1:
+        return j, 0
     if form[SPARSE] != 0 or j >= width * outputs:
         return j // outputs, j % outputs
     return j % width, j // width
 
 
-def _gradient(form: Array, units: Array, sums: Array, j: int) -> float:
+def gradient_at(form: Array, units: Array, sums: Array, j: int) -> float:
     """Add up the replicas, in standard units."""
     width = int(units.shape[1])
     feature, k = _locate(form, width, j)
@@ -164,7 +164,7 @@ def _gradient(form: Array, units: Array, sums: Array, j: int) -> float:
     return (total - units[CENTRE, feature] * slope) * units[FACTOR, feature]
 
 
-def _publish(form: Array, units: Array, j: int, value: float, raw: Array, intercepts: Array) -> None:
+def publish(form: Array, units: Array, j: int, value: float, raw: Array, intercepts: Array) -> None:
     """Write a parameter in the units that kernels read."""
     feature, k = _locate(form, int(units.shape[1]), j)
     if feature < units.shape[1]:
@@ -177,9 +177,9 @@ def _publish(form: Array, units: Array, j: int, value: float, raw: Array, interc
 def _publish_points(
     s: int, plan: Array, form: Array, units: Array, vectors: Array, j: int, raw: Array, intercepts: Array
 ) -> None:
-    _publish(form, units, j, vectors[at.X, j], raw[0], intercepts[s % 2, 0])
+    publish(form, units, j, vectors[at.X, j], raw[0], intercepts[s % 2, 0])
     if plan[at.ESTIMATE] == at.ANCHORED or plan[at.ESTIMATE] == at.RECURSIVE:
-        _publish(form, units, j, vectors[at.REFERENCE, j], raw[1], intercepts[s % 2, 1])
+        publish(form, units, j, vectors[at.REFERENCE, j], raw[1], intercepts[s % 2, 1])
 
 
 def begin(
@@ -248,10 +248,10 @@ def updates(formula: Callable[..., Any]) -> tuple[Callable[..., None], Callable[
                 else:
                     vectors[at.X, j] *= 1 - size * plan[at.L2]
             if share > 0:
-                gradient = _gradient(form, units, sums[s % 2, 0], j)
+                gradient = gradient_at(form, units, sums[s % 2, 0], j)
                 moved += step_parameter(vectors, plan, step_log, constants, s, size, j, gradient, share)
             if plan[at.ESTIMATE] == at.TABLE:
-                vectors[at.MEAN, j] += _gradient(form, units, sums[s % 2, 1], j)
+                vectors[at.MEAN, j] += gradient_at(form, units, sums[s % 2, 1], j)
             count_in_average(vectors, plan, s, j)
             _publish_points(s + 1, plan, form, units, vectors, j, raw, intercepts)
             _clear(s, intercepts, sums, shares, j)
@@ -280,73 +280,3 @@ def updates(formula: Callable[..., Any]) -> tuple[Callable[..., None], Callable[
                 )
 
     return take_step, settle
-
-
-def measure(
-    s: int,
-    plan: Array,
-    step_log: Array,
-    form: Array,
-    raw: Array,
-    intercepts: Array,
-    sums: Array,
-    shares: Array,
-    vectors: Array,
-    units: Array,
-) -> None:
-    """Enter the gradient's sums in the ledger, and publish it as the second point."""
-    gg, free, gw, ww = 0.0, 0.0, 0.0, 0.0
-    for j in range(first_item(), vectors.shape[1], item_stride()):
-        g, w = _gradient(form, units, sums[s % 2, 0], j), vectors[at.X, j]
-        if j < plan[at.N_PENALISED]:
-            g += plan[at.L2] * w
-            gg, gw, ww = gg + g * g, gw + g * w, ww + w * w
-        else:
-            free += g * g
-        _publish(form, units, j, g, raw[1], intercepts[s % 2, 1])
-    add_up(step_log[s], at.GG, gg)
-    add_up(step_log[s], at.GG_FREE, free)
-    add_up(step_log[s], at.GW, gw)
-    add_up(step_log[s], at.WW, ww)
-
-
-@cache
-def length_choice(formula: Callable[..., Any]) -> Callable[..., None]:
-    def choose_length(
-        s: int,
-        plan: Array,
-        step_log: Array,
-        constants: Array,
-        code: int,
-        targets: Array,
-        weights: Array,
-        parameters: Array,
-        smoothing: float,
-        batch: Array,
-        importances: Array,
-        lines: Array,
-    ) -> None:
-        """One warp tries steps. `lines` holds the scores, their fall per unit of step, and scratch space."""
-        if thread() >= 32:
-            return
-        offered = step_log[s, at.SIZE]
-        value = value_along(plan, step_log, s, step_log[s, at.LOSS], 0.0)
-        trials = 0
-        squared = step_log[s, at.GG] + step_log[s, at.GG_FREE]
-        size, done = formula(step_log[s - 1, at.LAST], offered, value, squared, value, trials, constants)
-        while not done:
-            loss, trials = 0.0, trials + 1
-            for r in range(thread(), batch.size, 32):
-                i = int(batch[r])
-                for k in range(lines.shape[2]):
-                    lines[2, r, k] = lines[0, r, k] - size * lines[1, r, k]
-                loss += or_one(importances, i) * loss_and_slopes(
-                    code, targets, weights, parameters, smoothing, i, lines[2, r]
-                )
-            tried = value_along(plan, step_log, s, warp_sum(loss) / batch.size, size)
-            size, done = formula(size, offered, value, squared, tried, trials, constants)
-        jit.syncwarp()
-        if thread() == 0:
-            note_length(step_log, s, size, trials)
-
-    return choose_length

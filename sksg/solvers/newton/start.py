@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from sksg.core.curvature import Detail, Evaluation
 from sksg.core.problem import Array, Problem
 from sksg.core.sampler import Sampler
@@ -50,7 +48,9 @@ def _fit_samples(steps: NewtonSteps) -> Array:
     curvature, n, x, sampler = steps.curvature, steps.problem.n_rows, steps.problem.zeros(), Sampler(0)
     least = max(_LEAST_ROWS, _ROWS_PER_PARAMETER * len(x))
     for size in (n // _GROWTH**k for k in range(_MOST_SAMPLES, 0, -1) if n // _GROWTH**k >= least):
-        curvature.use(np.sort(sampler.subset(n, size)))
+        if (rows := curvature.sample(n, size, sampler)) is None:
+            continue
+        curvature.use(rows)
         here, steps.hessian.n_rows, steps.hessian.due = curvature.at(x), size, True
         for _ in range(_MOST_STEPS):
             proposal = steps.propose(here)

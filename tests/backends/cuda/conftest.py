@@ -4,7 +4,7 @@ import importlib
 import os
 import pkgutil
 import shutil
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 
 import pytest
@@ -19,25 +19,20 @@ def require(present, reason):
 @pytest.fixture(scope="session")
 def emulator(request):
     require(find_spec("cupy") and shutil.which("g++"), "needs g++ and the `emulation` extra")
-    from tests.backends.cuda.emulator import Emulator
+    from tests.backends.cuda.emulator import Kernel
 
-    return Emulator(request.config.cache.mkdir("kernels"))
+    return cache(partial(Kernel, request.config.cache.mkdir("kernels")))
 
 
 @pytest.fixture
 def emulated(emulator, monkeypatch):
-    """Put the double in CuPy's place. Return it."""
+    """Put the double in CuPy's place, below the package's own launcher. Return it."""
     import cupy
-    from cupyx.jit._interface import _JitRawKernel
 
     from sksg.backends import choice, cuda
     from tests.backends.cuda import double
 
-    def launch(kernel, grid, block, arguments):
-        double.LOG.append("launch")
-        emulator.launch(kernel, grid, block, double.unwrapped(arguments))
-
-    monkeypatch.setattr(_JitRawKernel, "__call__", launch)
+    monkeypatch.setattr(double.fake, "RawKernel", partial(double.raw_kernel, emulator), raising=False)
     monkeypatch.setattr(cupy._core, "_full_mask", lambda: 0xFFFFFFFF)
     modules = {
         name: importlib.import_module(f"{cuda.__name__}.{name}")
@@ -48,12 +43,18 @@ def emulated(emulator, monkeypatch):
         # Two warps a block, and few blocks, so that small inputs go round the kernels' loops.
         for name, value in (("THREADS", 64), ("MAX_BLOCKS", 3)):
             monkeypatch.setattr(module, name, value, raising=False)
-    device = modules["device"].CUDA._replace(xp=double.fake, put=double.asarray, get=double.fake.asnumpy)
-    monkeypatch.setattr(modules["device"], "CUDA", device)
+    matrix, arrays = modules["matrix"], {"xp": double.fake, "get": double.fake.asnumpy}
+    monkeypatch.setattr(matrix, "sparse", double.fake_sparse)
+    monkeypatch.setattr(matrix, "CUPY", matrix.CUPY._replace(**arrays))
+    monkeypatch.setattr(modules["device"], "CUDA", device := modules["device"].CUDA._replace(**arrays))
     monkeypatch.setattr(modules["problem"].CudaProblem, "device", device)
+    monkeypatch.setattr(modules["bridge"], "_loaded", _loader(modules["bridge"]._loaded.__wrapped__))
     monkeypatch.setattr(choice, "_cupy", cache(choice._cupy.__wrapped__))
     double.LOG.clear()
     return double
+
+
+_loader = cache(cache)  # Emulated kernels last for the session, apart from the real ones.
 
 
 @pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])

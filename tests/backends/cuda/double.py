@@ -5,18 +5,40 @@ It offers only names that CuPy has too, and `empty` is full of rubbish.
 
 import inspect
 from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import cupy
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
 LOG = []
-"""A word per event: "up", "wait" or "launch"."""
+"""Per event, a word and the bytes that cross: "up", "wait" or "launch"."""
 
-_WAITING = {"flatnonzero"}
-_FUNCTIONS = "add arange ascontiguousarray dot einsum flatnonzero fmax fmin hstack isfinite matmul maximum"
-_FUNCTIONS += " array multiply ones searchsorted sqrt where zeros"
+_WAITING = {"flatnonzero", "unique", "bincount"}
+_FUNCTIONS = "add arange ascontiguousarray bincount dot einsum flatnonzero fmax fmin hstack isfinite maximum"
+_FUNCTIONS += " array median minimum multiply ones ones_like searchsorted sort sqrt unique where zeros"
+_H100 = {
+    "MemoryClockRate": 2619000,
+    "GlobalMemoryBusWidth": 5120,
+    "ClockRate": 1980000,
+    "MultiProcessorCount": 132,
+    "SingleToDoublePrecisionPerfRatio": 2,
+}
+
+
+def count(word):
+    return sum(event == word for event, _ in LOG)
+
+
+def crossed():
+    """Return the most bytes of any one transfer."""
+    return max(size for _, size in LOG)
+
+
+class Device(nullcontext):
+    id, attributes = 0, _H100
 
 
 def unwrapped(value):
@@ -33,7 +55,7 @@ def wrapped(value):
 
 def on_device(function, waits=False):
     def call(*arguments, **keywords):
-        LOG.extend(["wait"] * waits)
+        LOG.extend([("wait", 0)] * waits)
         return wrapped(function(*unwrapped(arguments), **{k: unwrapped(v) for k, v in keywords.items()}))
 
     return call
@@ -41,16 +63,14 @@ def on_device(function, waits=False):
 
 class DeviceArray:
     __cuda_array_interface__ = None
-    device = nullcontext()
+    device = Device()
 
     def __init__(self, host):
-        self.host, self.shape, self.dtype, self.ndim, self.size = (
-            host,
-            host.shape,
-            host.dtype,
-            host.ndim,
-            host.size,
-        )
+        self.host, self.data = host, SimpleNamespace(ptr=host.ctypes.data)
+        for name in ("shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags"):
+            setattr(self, name, getattr(host, name))
+        # Float32 stands in for the arrays above 2 GB, which CuPy indexes with 64 bits.
+        self._c_contiguous, self._index_32_bits = host.flags.c_contiguous, host.dtype != np.float32
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -68,8 +88,8 @@ class DeviceArray:
     def __getitem__(self, key):
         """As in CuPy, a NumPy index array is uploaded, and a mask waits."""
         parts = key if type(key) is tuple else (key,)
-        LOG.extend("up" for part in parts if isinstance(part, np.ndarray))
-        LOG.extend("wait" for part in parts if getattr(part, "dtype", None) == np.dtype(bool))
+        LOG.extend(("up", part.nbytes) for part in parts if isinstance(part, np.ndarray))
+        LOG.extend(("wait", 0) for part in parts if getattr(part, "dtype", None) == np.dtype(bool))
         return wrapped(self.host[tuple(getattr(part, "host", part) for part in parts)])
 
     @property
@@ -77,12 +97,12 @@ class DeviceArray:
         return wrapped(self.host.T)
 
     def get(self):
-        LOG.append("wait")
+        LOG.append(("wait", self.nbytes))
         return self.host.copy()
 
     def set(self, host):
         assert (host.shape, host.dtype) == (self.shape, self.dtype) and self.host.flags.c_contiguous
-        LOG.append("up")
+        LOG.append(("up", host.nbytes))
         self.host[...] = host
 
 
@@ -91,7 +111,9 @@ _OPERATORS += [
     f"__{name}__"
     for name in ("matmul", "neg", "abs", "pow", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "setitem")
 ]
-_METHODS = "all any argmax astype clip copy dot fill max min ravel reshape sum take view"
+_METHODS = (
+    "all any argmax astype clip copy cumsum dot fill max mean min ravel reshape sum take transpose view"
+)
 for _name in [*_OPERATORS, *_METHODS.split()]:
     assert hasattr(cupy.ndarray, _name)
     setattr(DeviceArray, _name, on_device(getattr(np.ndarray, _name)))
@@ -102,7 +124,7 @@ for _kind in (bool, int, float):
 def asarray(values, dtype=None):
     if isinstance(values, DeviceArray):
         return DeviceArray(np.asarray(values.host, dtype))
-    LOG.append("up")
+    LOG.append(("up", np.asarray(values).nbytes))
     return DeviceArray(np.array(values, dtype))
 
 
@@ -120,6 +142,19 @@ class DeviceCsr:
     @property
     def has_canonical_format(self):
         return self._host.has_canonical_format
+
+    @has_canonical_format.setter
+    def has_canonical_format(self, claim):
+        """cuSPARSE takes the claim on trust."""
+        assert claim == self._host.has_canonical_format
+
+    @property
+    def T(self):
+        return DeviceCsr(self._host.T)
+
+    def __matmul__(self, other):
+        assert other.dtype == self.dtype
+        return wrapped(self._host @ unwrapped(other))
 
     def tocsr(self):
         return self
@@ -150,6 +185,31 @@ def _checked(name):
     return call
 
 
+def raw_kernel(build, *source):
+    kernel = build(*source)
+
+    def launch(grid, block, arguments):
+        LOG.append(("launch", 0))
+        kernel(grid, block, unwrapped(arguments))
+
+    return launch
+
+
+def gemm_strided_batched(dtype, handle, op_a, op_b, m, n, k, alpha, *rest):
+    """cuBLAS's routine, from its manual: column-major matrices, given by their addresses."""
+    a, b, (beta,), c, (count,) = rest[:3], rest[3:6], rest[6:7], rest[7:10], rest[10:]
+
+    def stack(height, width, transposed, address, leading, stride):
+        height, width = (width, height) if transposed else (height, width)
+        assert leading >= max(1, height)
+        first = np.ctypeslib.as_array((np.ctypeslib.as_ctypes_type(dtype) * 1).from_address(address))
+        view = as_strided(first, (count, height, width), np.multiply((stride, 1, leading), first.itemsize))
+        return view.transpose(0, 2, 1) if transposed else view
+
+    assert [stack(1, 1, False, factor, 1, 0)[0, 0, 0] for factor in (alpha, beta)] == [1, 0]
+    stack(m, n, False, *c)[...] = stack(m, k, op_a, *a) @ stack(k, n, op_b, *b)
+
+
 fake = SimpleNamespace(
     **{name: _checked(name) for name in _FUNCTIONS.split()},
     asarray=asarray,
@@ -157,7 +217,18 @@ fake = SimpleNamespace(
     empty=empty,
     is_available=lambda: True,
     ndarray=DeviceArray,
-    cuda=SimpleNamespace(Device=nullcontext, memory=cupy.cuda.memory),
+    cuda=SimpleNamespace(
+        Device=Device,
+        memory=cupy.cuda.memory,
+        get_cublas_handle=lambda: 0,
+        cublas=SimpleNamespace(
+            sgemmStridedBatched=partial(gemm_strided_batched, np.float32),
+            dgemmStridedBatched=partial(gemm_strided_batched, np.float64),
+        ),
+    ),
+)
+fake_sparse = SimpleNamespace(
+    csr_matrix=lambda parts, shape: DeviceCsr(sparse.csr_matrix(unwrapped(parts), shape))
 )
 
 

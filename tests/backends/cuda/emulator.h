@@ -25,25 +25,32 @@ static jmp_buf abandon;
 static void check(long index, long size) { if (index < 0 || index >= size) _longjmp(abandon, OUT_OF_BOUNDS); }
 
 template <int N> struct Dim {};
-template <class T, int N, bool, bool> struct CArray {
-    T* data;
-    long lengths[4];
+template <class T, int N, bool contiguous, bool narrow> struct CArray {
+    char* data;
+    long count, lengths[N], strides[N];
 
-    long size() const { long all = 1; for (int d = 0; d < N; d++) all *= lengths[d]; return all; }
+    long size() const { return count; }
     const long* shape() const { return lengths; }
-    auto get_shape() const { return std::array<long, 4>{lengths[0], lengths[1], lengths[2], lengths[3]}; }
-    T& operator[](long i) const { check(i, size()); return data[i]; }
-    template <class I> T& _indexing(I index) const { return *_slicing(index, Dim<N>()).data; }
-    auto _slicing(long i) const { return _slicing(std::make_tuple(i), Dim<1>()); }
+    auto get_shape() const { std::array<long, N> all; std::copy_n(lengths, N, all.begin()); return all; }
+    T& operator[](long i) const {
+        static_assert(contiguous || N == 1);
+        check(i, count);
+        return contiguous ? ((T*)data)[i] : *(T*)(data + i * strides[0]);
+    }
+    template <class I> char* at(I index) const {
+        long offset = 0, d = 0;
+        std::apply([&](auto... i) { ((check(i, lengths[d]), offset += strides[d++] * (long)i), ...); }, index);
+        return data + offset;
+    }
+    template <class I> T& _indexing(I index) const { return *(T*)at(index); }
+    auto _slicing(int i) const { return _slicing(std::make_tuple(i), Dim<1>()); }
     template <class I, int M> auto _slicing(I index, Dim<M>) const {
-        CArray<T, N - M, true, true> part{};
-        long place = 0, d = 0;
-        std::apply([&](auto... i) { ((check(i, lengths[d]), place = place * lengths[d++] + i), ...); }, index);
-        std::copy(lengths + M, lengths + N, part.lengths);
-        part.data = data + place * part.size();
+        CArray<T, N - M, contiguous, narrow> part{at(index), 1};
+        for (int d = M; d < N; d++) part.count *= part.lengths[d - M] = lengths[d], part.strides[d - M] = strides[d];
         return part;
     }
 };
+template <class T> T argument(void* at) { return *(T*)at; }
 
 template <class T> T atomicAdd(T* at, T value) { T old = *at; *at += value; return old; }
 template <class T> T atomicMax(T* at, T value) { T old = *at; *at = max(old, value); return old; }

@@ -1,10 +1,11 @@
-"""Take a kernel through CuPy's own compilers without a GPU: to sm_90 code, and to C++ that the host runs.
+"""Take a kernel's source through NVRTC to sm_90 code, and through g++ to code that the host runs.
 
-This needs private parts of CuPy, which the package itself does without.
+This needs private parts of CuPy.
 """
 
 import ctypes
 import hashlib
+import io
 import re
 import subprocess
 from pathlib import Path
@@ -13,74 +14,57 @@ from tempfile import TemporaryDirectory
 import cupy
 import numpy as np
 from cupy.cuda import compiler
-from cupyx.jit import _compile, _cuda_typerules, _cuda_types
 
 HEADER = Path(__file__).with_suffix(".h")
+FLAGS = "-std=c++17", "-O1", "-U_FORTIFY_SOURCE", "-w", "-shared", "-fPIC", "-xc++"
+MOST_REGISTERS = 128  # Two blocks of 256 threads then fit on a multiprocessor.
 
 
-class Emulator:
-    def __init__(self, folder):
-        self.folder, self.built = folder, {}
+class Kernel:
+    """Takes what CuPy's `RawKernel` takes, with NumPy arrays for CuPy's."""
 
-    def launch(self, kernel, grid, block, arguments):
-        """Take what `cupyx.jit`'s kernels take, with NumPy arrays for CuPy's."""
-        types = tuple(map(_type_of, arguments))
-        key = kernel._func, tuple(map(str, types))
-        if key not in self.built:
-            self.built[key] = self._build(kernel, types)
-        held = [_as_struct(*pair) for pair in zip(arguments, types, strict=True)]
-        fault = self.built[key](*grid, *block, (ctypes.c_void_p * len(held))(*(a.ctypes.data for a in held)))
-        assert not fault, f"{kernel._func.__name__} {('', 'went out of bounds', 'deadlocked')[fault]}"
-
-    def _build(self, kernel, types):
-        result = _compile.transpile(
-            kernel._func, ['extern "C"', "__global__"], kernel._mode, types, _cuda_types.void
+    def __init__(self, folder, code, name, options):
+        signature = re.search(rf"__global__ void {name}\((.*)\) {{", code)[1]
+        self.name, self.types = (
+            name,
+            [each.rsplit(" ", 1)[0] for each in re.split(r", (?=CArray|[a-z ]+ \w+(?:,|$))", signature)],
         )
-        call = ", ".join(f"*({kind}*)a[{k}]" for k, kind in enumerate(types))
-        source = HEADER.read_text() + re.sub(r"(?m)^#include.*$", "", result.code)
+        call = ", ".join(f"argument<{kind}>(a[{k}])" for k, kind in enumerate(self.types))
+        source = HEADER.read_text() + re.sub(r"(?m)^#include.*$", "", code)
         source += '\nextern "C" int go(int blocks, int threads, void** a)'
-        source += f"{{ return run(blocks, threads, [=] {{ {result.func_name}({call}); }}); }}"
-        library = self.folder / f"{hashlib.sha256(source.encode()).hexdigest()[:24]}.so"
+        source += f"{{ return run(blocks, threads, [=] {{ {name}({call}); }}); }}"
+        library = folder / f"{hashlib.sha256(repr((source, options)).encode()).hexdigest()[:24]}.so"
         if not library.exists():
-            assert _for_sm_90(result)[:4] == b"\x7fELF"
-            with TemporaryDirectory(dir=self.folder) as scratch:
-                command = [
-                    "g++",
-                    "-std=c++17",
-                    "-O1",
-                    "-U_FORTIFY_SOURCE",
-                    "-w",
-                    "-shared",
-                    "-fPIC",
-                    "-xc++",
-                    "-",
-                    "-o",
-                    f"{scratch}/out",
-                ]
-                subprocess.run(command, input=source, text=True, check=True)
+            registers, spilled = resources(code, options)
+            assert registers <= MOST_REGISTERS and not spilled, (
+                f"{name}: {registers} registers, {spilled} bytes spilled"
+            )
+            with TemporaryDirectory(dir=folder) as scratch:
+                subprocess.run(
+                    ["g++", *FLAGS, "-", "-o", f"{scratch}/out"], input=source, text=True, check=True
+                )
                 Path(scratch, "out").replace(library)
-        return ctypes.CDLL(str(library)).go
+        self.run = ctypes.CDLL(str(library)).go
+
+    def __call__(self, grid, block, arguments):
+        held = [_packed(*pair) for pair in zip(arguments, self.types, strict=True)]
+        fault = self.run(*grid, *block, (ctypes.c_void_p * len(held))(*(a.ctypes.data for a in held)))
+        assert not fault, f"{self.name} {('', 'went out of bounds', 'deadlocked')[fault]}"
 
 
-def _for_sm_90(result):
-    core = cupy._core.core
-    options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(result.options))
-    headers = "".join(f"#include <{name}>\n" for name in core._cupy_header_list)
-    options += ("--device-as-default-execution-space", "-ftz=true", "-arch=sm_90")
-    return compiler._NVRTCProgram(headers + result.code, method="cubin").compile(options)[0]
+def resources(code, options):
+    """Return the registers of a thread, and the bytes that they spill."""
+    core, log = cupy._core.core, io.StringIO()
+    options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
+    options += ("--device-as-default-execution-space", "-ftz=true", "-arch=sm_90", "--ptxas-options=-v")
+    compiler._NVRTCProgram(code, method="cubin").compile(options, log)
+    spilled = sum(map(int, re.findall(r"(\d+) bytes spill stores", log.getvalue())))
+    return int(re.search(r"Used (\d+) registers", log.getvalue())[1]), spilled
 
 
-def _type_of(value):
+def _packed(value, kind):
+    """Lay out an argument as CuPy does, which goes by its own type and not by the kernel's."""
+    assert isinstance(value, np.ndarray) == kind.startswith("CArray")
     if isinstance(value, np.ndarray):
-        assert value.flags.c_contiguous, "kernels index their arrays as contiguous"
-        # Float32 stands in for the arrays above 2 GB, which CuPy indexes with 64 bits.
-        return _cuda_types.CArray(value.dtype, value.ndim, True, value.dtype != np.float32)
-    if not np.isscalar(value):
-        raise TypeError(f"{type(value)} is not supported for RawKernel")
-    return _cuda_typerules.get_ctype_from_scalar("numpy", value)
-
-
-def _as_struct(value, kind):
-    if isinstance(value, np.ndarray):
-        return np.array([value.ctypes.data, *value.shape, 0, 0, 0, 0], np.int64)
-    return np.array(value, kind.dtype)
+        return np.array([value.ctypes.data, value.size, *value.shape, *value.strides], np.int64)
+    return np.array(value)

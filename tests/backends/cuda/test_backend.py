@@ -38,7 +38,7 @@ def test_smaller_batches_add_launches_and_nothing_else(given, layout, emulated):
         SGClassifier(
             backend="cupy", eta0=0.01, batch_size=size, max_iter=2, tol=None, random_state=0, **given
         ).fit(layout(X), y)
-        counts.append([emulated.LOG.count(event) for event in ("launch", "wait", "up")])
+        counts.append([emulated.count(event) for event in ("launch", "wait", "up")])
     assert counts[0][0] > 2 * counts[1][0] and all(np.less_equal(*counts)[1:])
 
 

@@ -10,8 +10,6 @@ from sksg.core.problem import Array
 from sksg.core.scaling import Units
 from sksg.formulas.activations import pulled_back, second_over_first_derivative
 
-_NUMBERS_PER_BLOCK = 2**19
-
 
 class Passes:
     """Holds one batch's values and slopes at a time, so a step allocates nothing."""
@@ -20,7 +18,7 @@ class Passes:
         self._xp, self._shape, self._dtype, self._sparse = device.xp, shape, dtype, hasattr(X, "indptr")
         self.kernels = device.layer_kernels(X, units, shape.sizes[-1])
         self._widths = shape.sizes[self._sparse :]
-        self.block = min(max(_NUMBERS_PER_BLOCK // max(self._widths), 32), 2048)
+        self.block = min(max(device.block[0] // max(self._widths), 32), device.block[1])
         """The rows of a batch, where any number would do."""
         self._count, self._space = 0, [device.xp.empty((0, 0))]
         # Sparse rows are read without their centres, which shift the first layer's biases instead.
