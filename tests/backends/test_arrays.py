@@ -7,12 +7,15 @@ from scipy import sparse
 
 from sksg import SGClassifier
 from sksg.backends import ARRAYS, NUMBA, Objective
+from sksg.backends.arrays.large import BlockLinear
+from sksg.backends.arrays.matrices import Csr, Dense, Library
 from sksg.core.dataset import Dataset
 from sksg.core.penalty import Penalty
 from sksg.core.scaling import Scaler
 from sksg.formulas.losses import LOSSES
 from tests.samples import make
 
+LAYOUTS = [np.asarray, np.asfortranarray, sparse.csr_array]
 CASES = [
     ("binary", "log_loss"),
     ("multiclass", "log_loss"),
@@ -21,14 +24,15 @@ CASES = [
 ]
 
 
-def answers(linear, task, loss, weighted, standardize):
+def answers(linear, task, loss, weighted, standardize, layout=np.asarray, adopt=lambda X: X):
     """Return what a class of linear problem says to every question that needs no sweep."""
     (X, y), rng, outputs = (
         make(task, density=0.95),
         np.random.default_rng(1),
         {"binary": 1, "multiclass": 3}.get(task, 2),
     )
-    X[:, 0] += 20
+    X[:, :2] += [20, 1e3]
+    X = adopt(layout(X))
     targets = np.reshape(2.0 * y - 1 if outputs == 1 else 1.0 * y, (len(y), -1))
     dataset = Dataset(X, targets, 1.0 * rng.integers(0, 3, len(y)) if weighted else None).reweighted()
     moments = linear.device.column_moments(X, dataset.weights, dataset.members)
@@ -57,9 +61,11 @@ def answers(linear, task, loss, weighted, standardize):
     ]
 
 
-def assert_agrees_with_kernels(linear, *case):
-    for found, expected in zip(answers(linear, *case), answers(NUMBA.linear, *case), strict=True):
-        assert_allclose(found, expected, rtol=1e-8, atol=1e-12)
+def assert_agrees_with_kernels(linear, *case, layout=np.asarray, adopt=lambda X: X):
+    packed = np.asarray if layout is np.asfortranarray else layout
+    found, expected = answers(linear, *case, layout, adopt), answers(NUMBA.linear, *case, packed)
+    for pair in zip(found, expected, strict=True):
+        assert_allclose(*pair, rtol=1e-8, atol=1e-12)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -70,7 +76,50 @@ def test_passes_and_hessians_agree(task, loss, weighted, standardize, monkeypatc
     assert_agrees_with_kernels(ARRAYS.linear, task, loss, weighted, standardize)
 
 
-@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_array])
+def _gather(X, rows, transform, out):
+    stored = X.fetch(rows)
+    values = stored.toarray() if sparse.issparse(stored) else stored
+    origin, factor, squared = transform
+    values = (values - (origin if len(origin) else 0)) * (factor if len(factor) else 1)
+    out[:, : X.shape[1]] = values ** (1 + squared)
+
+
+def _csr(X):
+    return sparse.csr_array((X.data, X.indices, X.indptr), X.shape)
+
+
+def as_numpy_matrix(X):
+    library = Library(np, np.asarray, np.matmul, _csr, _gather)
+    if sparse.issparse(X):
+        return Csr(library, X.shape, X.data, X.indices, X.indptr)
+    return Dense(library, X.shape, X)
+
+
+class NumpyBlocks(BlockLinear):
+    device = ARRAYS.device._replace(
+        column_moments=lambda X, *rest: NUMBA.device.column_moments(X.fetch(np.arange(X.shape[0])), *rest)
+    )
+
+
+def use_small_blocks(monkeypatch):
+    monkeypatch.setattr("sksg.backends.arrays.blockwise._LEAST_COPIED", 100)
+    monkeypatch.setattr("sksg.backends.arrays.blockwise._MOST_SCORES", 100)
+    monkeypatch.setattr("sksg.backends.arrays.large._GRAM_CHUNK", 200)
+    monkeypatch.setattr("sksg.backends.arrays.matrices._ROWS_PER_SUM", 8)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("weighted", "standardize"), [(False, False), (False, True), (True, True)])
+@pytest.mark.parametrize(("task", "loss"), CASES)
+@pytest.mark.parametrize("small", [False, True])
+def test_blocks_of_rows_agree(small, task, loss, weighted, standardize, layout, monkeypatch):
+    if small:
+        use_small_blocks(monkeypatch)
+    case = task, loss, weighted, standardize
+    assert_agrees_with_kernels(NumpyBlocks, *case, layout=layout, adopt=as_numpy_matrix)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_a_row_has_the_same_probabilities_alone_and_among_many(task, layout):
     X, y = make(task, n=12000, density=0.4)

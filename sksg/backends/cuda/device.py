@@ -9,6 +9,7 @@ import cupy
 
 from sksg.backends.base.costs import Speed
 from sksg.backends.base.data import Device
+from sksg.backends.base.location import on_gpu
 from sksg.backends.cuda.layers import CudaLayers
 from sksg.backends.cuda.losses import CudaLosses
 from sksg.backends.cuda.matrix import as_matrix, upload
@@ -59,8 +60,10 @@ def working_on(X: Any) -> Iterator[None]:
 
 
 def _device_of(X: Any) -> Any:
+    if not on_gpu(X):
+        return cupy.cuda.Device()
     held = X.data if hasattr(X, "tocsr") else X
     if isinstance(held, cupy.ndarray):
         return held.device
-    address = getattr(held, "__cuda_array_interface__", {"data": (0,)})["data"][0]
+    address = held.__cuda_array_interface__["data"][0]  # It is null if the array is empty.
     return cupy.cuda.Device(cupy.cuda.runtime.pointerGetAttributes(address).device if address else None)

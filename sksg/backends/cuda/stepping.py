@@ -48,15 +48,19 @@ class Sweeper:
     def queue(self, order: Array, plan: Array, step_log: Array) -> None:
         raise NotImplementedError
 
-    def __call__(self, order: Array, steps: Array) -> SweepResult:
+    def plan_and_log(self, n_rows: int, steps: Array) -> tuple[Array, Array]:
         size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
-        lines = np.zeros((-(-len(order) // size) + 1, TRIED + GRID_TRIALS + 1))
+        lines = np.zeros((-(-n_rows // size) + 1, TRIED + GRID_TRIALS + 1))
         lines[1:, SIZE], lines[0, LAST] = steps, memory.length
         lines[:, TRAVEL] = memory.travel + (0 if self.sweep.length else lines[:, SIZE].cumsum())
-        plan = np.array([*self._fixed, memory.t, memory.t + 1 + average.skip if average else np.inf], float)
+        first_averaged = memory.t + 1 + average.skip if average else np.inf
+        return np.array([*self._fixed, memory.t, first_averaged], float), lines
+
+    def __call__(self, order: Array, steps: Array) -> SweepResult:
+        plan, step_log = map(cupy.asarray, self.plan_and_log(len(order), steps))
         for k, vector in self._lines.items():
             self.vectors[k].set(vector)
-        self.queue(order, cupy.asarray(plan), step_log := cupy.asarray(lines))
+        self.queue(order, plan, step_log)
         for k, vector in self._lines.items():
             vector[:] = self.vectors[k].get()
         return self._account(step_log.get()[1:], len(order))

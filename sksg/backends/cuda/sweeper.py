@@ -40,24 +40,24 @@ class LinearSweeper(Sweeper):
         )
         form = outputs, problem.sparse, data.bias, problem.population, size, tile, lanes_for(problem.row_size)
         self._form = cupy.asarray(np.array(form, float))
-        self._raw, self._intercepts = cupy.zeros((2, n)), cupy.zeros((2, 2, outputs))
         # Every step reads and clears all copies, which must not cost more than its rows do.
         copies = min(
             (size if problem.sparse else self._blocks) / _ADDITIONS_PER_COPY, size * problem.row_size / n
         )
-        self._sums = cupy.zeros((2, 1 + (self.kind == TABLE), int(np.clip(copies, 1, _MOST_COPIES)), n))
-        self._shares = cupy.zeros((2, data.shape.features + 1 if lazy else 0))
+        sums = 2, 1 + (self.kind == TABLE), int(np.clip(copies, 1, _MOST_COPIES)), n
+        self._shapes = (2, n), (2, 2, outputs), sums, (2, data.shape.features + 1 if lazy else 0)
+        """Of `raw`, `intercepts`, `sums` and `shares`."""
         self._slopes = cupy.empty((3, size, outputs))
         self._table = (
             sweep.estimate.entries if isinstance(sweep.estimate, Table) else cupy.empty((0, outputs))
         )
-        self._visits = cupy.zeros(len(self._table), np.int32)
 
     def queue(self, order: Array, plan: Array, step_log: Array) -> None:
         n, last = self.vectors.shape[1], len(step_log) - 1
-        common = plan, step_log, self._form, self._raw, self._intercepts, self._sums, self._shares
+        common = plan, step_log, self._form, *map(cupy.zeros, self._shapes)
         state, entries = (self.vectors, self._units), (order, self._slopes, self._table)
-        reading = *common, *entries, *self._rows, *self._targets, self._importances, self._visits
+        visits = cupy.zeros(len(self._table), np.int32)
+        reading = *common, *entries, *self._rows, *self._targets, self._importances, visits
         take_step, settle = sweeps.updates(self.sweep.update.formula)
         items = max(n, self.sweep.batch_size * (self.kind == TABLE))
         kernels = [
@@ -65,8 +65,6 @@ class LinearSweeper(Sweeper):
             *self._length_kernels(order, common),
             for_steps(take_step, blocks_for(items), *common, *state, *entries, self.constants),
         ]
-        for array in (self._intercepts, self._sums, self._shares, self._visits):
-            array.fill(0)
         for_each(sweeps.begin, n, *common, *state)
         for s in range(1, last + 1):
             for kernel in kernels:

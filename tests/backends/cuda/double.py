@@ -40,6 +40,9 @@ def crossed():
 class Device(nullcontext):
     id, attributes = 0, _H100
 
+    def synchronize(self):
+        LOG.append(("wait", 0))
+
 
 def unwrapped(value):
     if isinstance(value, np.ndarray) and value.ndim:
@@ -98,7 +101,7 @@ class DeviceArray:
 
     def get(self):
         LOG.append(("wait", self.nbytes))
-        return self.host.copy()
+        return self.host.copy("C")
 
     def set(self, host):
         assert (host.shape, host.dtype) == (self.shape, self.dtype) and self.host.flags.c_contiguous
@@ -157,7 +160,7 @@ class DeviceCsr:
         return wrapped(self._host @ unwrapped(other))
 
     def tocsr(self):
-        return self
+        return DeviceCsr(self._host.tocsr()) if self._host.format != "csr" else self
 
     def copy(self):
         return DeviceCsr(self._host.copy())
@@ -217,6 +220,11 @@ fake = SimpleNamespace(
     empty=empty,
     is_available=lambda: True,
     ndarray=DeviceArray,
+    random=SimpleNamespace(
+        default_rng=lambda seed: SimpleNamespace(
+            standard_normal=on_device(np.random.default_rng(seed).standard_normal)
+        )
+    ),
     cuda=SimpleNamespace(
         Device=Device,
         memory=cupy.cuda.memory,

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 from sksg import SGClassifier, SGRegressor, solvers
+from sksg.backends import choose
 from sksg.core import sampler
 from tests.reference import parameters
-from tests.samples import make, short_budget
+from tests.samples import estimator, make, relative_loss, short_budget
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -43,27 +45,98 @@ def test_smaller_batches_add_launches_and_nothing_else(given, layout, emulated):
 
 
 def test_host_input_is_uploaded_once_and_long_orders_never(emulated, monkeypatch):
-    (X, y), shapes, upload = make(n=200), [], emulated.asarray
-
-    def noted(values, *rest):
-        shapes.extend([values.shape] * isinstance(values, np.ndarray))
-        return upload(values, *rest)
-
-    monkeypatch.setattr(emulated.fake, "asarray", noted)
+    X, y = make(n=2000)
     monkeypatch.setattr(sampler, "_LONG", 10)
-    counts = []
-    for epochs in (1, 4):
-        shapes.clear()
-        SGClassifier(backend="cupy", eta0=0.01, max_iter=epochs, tol=None).fit(X, y)
-        counts.append((shapes.count(X.shape), shapes.count(y.shape)))
-    assert counts[0] == counts[1] and counts[0][0] == 1
+    monkeypatch.setattr("sksg.backends.cuda.matrix._PIECE", X.nbytes // 4)
+    sizes, models = [], []
+    for epochs, backend in ((1, "cupy"), (4, "cupy"), (4, "numpy")):
+        emulated.LOG.clear()
+        given = {"eta0": 0.01, "batch_size": 500, "max_iter": epochs, "tol": None, "random_state": 0}
+        models.append(SGClassifier(backend=backend, **given).fit(X, y))
+        sizes.append([size for event, size in emulated.LOG if event == "up" and size >= len(y)])
+    assert sizes[0] == sizes[1] and sizes[0].count(X.nbytes // 4) == 4
+    assert_allclose(*map(parameters, models[1:]))
+
+
+@pytest.mark.parametrize(
+    ("task", "given"), [("binary", {"class_weight": "balanced"}), ("multiclass", {}), ("regression", {})]
+)
+def test_nothing_with_an_entry_per_row_crosses_in_a_default_fit(task, given, emulated, monkeypatch):
+    monkeypatch.setattr("sksg.backends.cuda.linear._LEAST_SAMPLE", 0)
+    X, y = make(task, n=70_000, d=4)
+    weights = np.random.default_rng(0).uniform(1, 2, len(y))
+    data = [emulated.to_device(part) for part in (X, y, weights)]
+    emulated.LOG.clear()
+    there = estimator(task, **given).fit(*data[:2], sample_weight=data[2])
+    assert emulated.crossed() < len(y) / 10 and emulated.count("wait") < 100 and emulated.count("up") < 100
+    here = estimator(task, **given).fit(X, y, sample_weight=weights)
+    assert_allclose(parameters(there), parameters(here), atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"solver": "saga", "batch_size": 8}, {"hidden_layer_sizes": (3,), "batch_size": 8}], ids=str
+)
+def test_a_column_major_matrix_is_read_in_place(given, to_device):
+    X, y = make()
+    columns = to_device(np.asfortranarray(X))
+    assert (
+        choose("cupy", X).adopt(columns).data.data.ptr == columns.data.ptr and not columns.flags.c_contiguous
+    )
+    here, there = (estimator(max_iter=9, tol=None, **given).fit(each, y) for each in (X, columns))
+    assert_allclose(there.decision_function(columns).get(), here.decision_function(X), atol=1e-6)
+
+
+def test_views_and_other_sparse_formats(to_device):
+    X, y = make(d=12, density=0.5)
+    expected = parameters(SGClassifier().fit(X[::2, ::2], y[::2]))
+    assert_allclose(
+        parameters(SGClassifier().fit(to_device(X)[::2, ::2], to_device(y)[::2])), expected, atol=1e-7
+    )
+    transposed = to_device(sparse.csr_array(X[::2, ::2].T)).T
+    assert_allclose(parameters(SGClassifier().fit(transposed, y[::2])), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "weights", "message"),
+    [
+        (SGClassifier, [0, 1, np.nan, 1], None, "y contains NaN"),
+        (SGClassifier, [0, 1, 0.5, 1], None, "continuous"),
+        (SGClassifier, [1, 1, 1, 1], None, "2 classes"),
+        (SGClassifier, [0, 1, 1], None, "inconsistent"),
+        (SGClassifier, [0, 1, 0, 1], [1, 1, -1, 1], "Negative.*row 2"),
+        (SGClassifier, [0, 1, 0, 1], [1, np.nan, 1, 1], "NaN.*row 1"),
+        (SGClassifier, [0, 1, 0, 1], [1, 1, 1], "one entry per row"),
+        (SGRegressor, [0, 1, np.inf, 1], None, "infinity.*row 2"),
+        (partial(SGRegressor, "poisson"), [0, 1, -2, 1], None, "non-negative.*-2"),
+        (partial(SGRegressor, "poisson"), [0, 0, 0, 0], None, "positive"),
+    ],
+)
+def test_bad_targets_and_weights_on_the_device(kind, y, weights, message, to_device):
+    X, y, weights = (part and to_device(np.array(part)) for part in (np.eye(4).tolist(), y, weights))
+    with pytest.raises(ValueError, match=message):
+        kind().fit(X, y, sample_weight=weights)
+
+
+def test_the_benchmark_runs(to_device, monkeypatch, capsys):
+    from examples.benchmarks import gpu
+
+    monkeypatch.setattr(gpu, "cupy", choose("cupy", None).device.xp)
+    gpu.main(256, 20)
+    printed = capsys.readouterr().out
+    assert printed.count("Parity") == 3 and printed.count("CPU cores") == 5 and "us a step" in printed
+
+
+def test_the_host_benchmark_runs_on_cupys_own_arrays(emulator):
+    command = [sys.executable, "-m", "examples.benchmarks.gpu_host"]
+    last = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()[-1]
+    assert float(last.split()[0]) > 0 and last.endswith("SGD step")
 
 
 def test_auto_suits_the_device(to_device):
     X, y = make(n=300, density=0.5)
     streamed = SGClassifier().partial_fit(X, y, classes=[0, 1]).partial_fit(to_device(X), y)
     assert isinstance(streamed.solver_, solvers.AdaGrad) and streamed.history_["sample_size"][-1] == 32
-    assert streamed.score(X, y) > SGClassifier().fit(X, y).score(X, y) - 0.03
+    assert relative_loss(streamed, X, y) < relative_loss(SGClassifier().fit(X, y), X, y) + 0.03
     assert isinstance(SGClassifier("hinge").fit(to_device(sparse.csr_array(X)), y).solver_, solvers.Newton)
     with pytest.raises(ValueError, match=r"SDCA cannot use backend='cupy'.*'newton'"):
         SGClassifier(solver="sdca").fit(to_device(X), y)
@@ -97,7 +170,9 @@ def test_bad_input_keeps_the_model(bad, layout, to_device):
     X, y = make("regression")
     model = SGRegressor().fit(X, y)
     before, X[7, 2] = pickle.dumps(model), 0 if bad == "width" else bad
-    for call in (lambda X: model.partial_fit(X, y), model.predict):
+    for call in (lambda X: model.partial_fit(X, y), model.predict, lambda X: model.fit(X, y))[
+        : 3 - (bad == "width")
+    ]:
         with pytest.raises(ValueError, match=r"NaN|infinity|features"):
             call(to_device(layout(X[:, :5] if bad == "width" else X)))
     assert pickle.dumps(model) == before

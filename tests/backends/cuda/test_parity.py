@@ -86,6 +86,41 @@ def test_options(given, size, layout, to_device):
     same(to_device, "multiclass", layout(X.astype(np.float32)), y, batch_size=size, **given)
 
 
+@pytest.mark.parametrize("eta0", [0.1, 1e3])
+def test_a_large_batch_spreads_its_line_search(eta0, to_device):
+    X, y = make("multiclass", n=2500)
+    same(to_device, "multiclass", X, y, batch_size=1100, learning_rate="armijo", eta0=eta0)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("d", [3, 17, 300])
+def test_rows_of_any_length_in_large_batches(d, layout, to_device):
+    X, y = make(n=500, d=d, density=0.6)
+    same(to_device, "binary", layout(X), y, batch_size=210, eta0=0.1, solver="saga")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n", [70, 1500])
+@pytest.mark.parametrize(
+    ("task", "given"),
+    [
+        ("binary", {}),
+        ("binary", {"loss": "hinge", "solver": "newton"}),
+        ("multiclass", {"penalty": "l1"}),
+        ("multiclass", {"cv": 3}),
+        ("regression", {"penalty": "elasticnet"}),
+        ("regression", {"loss": "quantile", "solver": "newton"}),
+    ],
+    ids=str,
+)
+def test_the_same_strength_is_chosen(task, given, n, layout, to_device):
+    X, y, weights = data(task, n)
+    here = estimator(task, **given).fit(layout(X), y, sample_weight=weights)
+    there = estimator(task, **given).fit(to_device(layout(X)), to_device(y), sample_weight=to_device(weights))
+    assert there.alpha_ == here.alpha_ and there.converged_
+    assert_allclose(there.path_["loss"].min(), here.path_["loss"].min(), rtol=1e-2)
+
+
 @pytest.mark.parametrize(
     ("task", "loss"),
     [
