@@ -30,6 +30,13 @@ def make(task="binary", n=60, d=6, density=1.0, seed=0):
     return X, targets[task]
 
 
+def plane():
+    """Return a generator, and 1,000 rows around `y = 10 + 2 x0 - x1`."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    return rng, X, 10 + X @ [2, -1] + rng.normal(size=1000) / 2
+
+
 def estimator(task="binary", **parameters):
     kind = SGClassifier if task in ("binary", "multiclass") else SGRegressor
     return kind(**{"random_state": 0} | parameters)

@@ -30,6 +30,7 @@ _FEATURES, _TARGETS = Rule(tail=0.05, inflation=10), Rule(tail=0.25, inflation=2
 _GLANCE = 32  # Rows, whose quartiles clear most columns.
 _SAFE_INFLATION = 4  # Times their interquartile range.
 _MOST_VALUES = 4096  # Of a column. Enough for its quantiles.
+_NEAR = 4  # Times the spread around a quantile. Of normal targets, that pulls in few.
 _FARTHEST = 1e30  # Scales, that a value may lie from zero. Hessians square it.
 
 
@@ -79,6 +80,20 @@ def bulk_of_targets(moments: Moments, dataset: Dataset) -> Moments:
             # The centre moves to the bulk's along with the scale.
             mean[k], variance[k] = centre + (mean[k] - centre) * (scale / plain) ** 2, scale**2
     return moments._replace(mean=mean, variance=variance)
+
+
+def loss_near_quantile(level: float, dataset: Dataset) -> Array:
+    """Return, per target, the total pinball loss of its own quantile, with far targets pulled in.
+
+    Far is judged by the spread around that quantile, which at the low end of skewed amounts is a small share
+    of the bulk's. A gap that is small beside this loss moves the coverage little.
+    """
+    weights, margin, totals = _weights(dataset)[dataset.rows], min(level, 1 - level) / 2, []
+    for values in dataset.targets[dataset.rows].T:
+        low, middle, high = (_quantile(values, weights, level + side) for side in (-margin, 0, margin))
+        errors = (values - middle).clip(-_NEAR * (high - low), _NEAR * (high - low))
+        totals.append(weights @ np.maximum(level * errors, (level - 1) * errors))
+    return np.array(totals)
 
 
 def _weights(dataset: Dataset) -> Array:

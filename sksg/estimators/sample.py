@@ -2,17 +2,23 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from sksg.backends import Backend, Objective
 from sksg.core.dataset import Dataset
+from sksg.core.gross_values import loss_near_quantile
 from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Units
 from sksg.estimators.forms import Form, Model
 from sksg.estimators.measuring import measured_scaler
 from sksg.estimators.parameters import AUTOMATIC_WIDTH
 from sksg.estimators.plan import Plan
+
+_LEAST_SHARE_OF_BULK = 1e-2  # Targets that tie at the quantile have no spread around it.
+_LEAST_REACH = 1e7  # The loss of targets this far leaves the others' loss about seven digits.
+_LARGEST_WEIGHT = 1e3  # In standard units. A gross feature may explain a gross target.
 
 
 class Sample:
@@ -33,17 +39,19 @@ class Sample:
         plan, target = self.plan, self.scaler.target
         loss, parameter = plan.method.loss, plan.method.loss_parameter
         factor = target.factor if target and loss.parameter == "epsilon" else 1.0
+        parameters = np.full(plan.n_outputs, AUTOMATIC_WIDTH if parameter is None else parameter * factor)
         objective = Objective(
             plan.n_outputs,
             loss,
-            np.full(plan.n_outputs, AUTOMATIC_WIDTH if parameter is None else parameter * factor),
+            parameters,
             plan.method.penalty,
             plan.parameters.fit_intercept,
             self.scaler.features,
             plan.n_jobs,
         )
-        mean_weight = mean_weight or dataset.weight / dataset.n_rows
-        return dataset.problem(partial(_built, plan.form, plan.backend, objective, target, mean_weight))
+        reach = self._reach() + parameters.max()
+        conversion = _Conversion(target, reach, mean_weight or dataset.weight / dataset.n_rows)
+        return dataset.problem(partial(_built, plan.form, plan.backend, objective, conversion))
 
     def to_user(self, x: Array) -> Model:
         return self.plan.form.to_user(self.scaler, self.problem.to_portable(x))
@@ -58,24 +66,48 @@ class Sample:
 
     def _ceiling(self) -> float:
         """Return `Run.ceiling`."""
-        robust = self.plan.method.loss.robust and not self.plan.streaming
-        return self.problem.bulk_baseline() if robust else np.inf
+        method, target = self.plan.method, self.scaler.target
+        if not method.loss.robust or self.plan.streaming:
+            return np.inf
+        bulk = self.problem.bulk_baseline()
+        if method.loss.parameter != "quantile":
+            return bulk
+        totals = self.dataset.total(partial(loss_near_quantile, self.plan.parameters.quantile), np.add)
+        near = float((totals * (target.factor if target else 1.0)).sum()) / self.weight
+        return min(bulk, max(near, _LEAST_SHARE_OF_BULK * bulk))
+
+    def _reach(self) -> float:
+        """Return how far beyond `epsilon` a target may lie, in standard units.
+
+        To a robust loss, a target beyond every prediction is like any other there. Bringing it nearer leaves
+        the optimum as it is, and keeps its loss from rounding away that of the other rows.
+        """
+        moments, units = self.scaler.feature_moments, self.scaler.features
+        if not (self.plan.method.loss.robust and moments and units):
+            return np.inf
+        return max(_LEAST_REACH, _LARGEST_WEIGHT * float((moments.peak * units.factor).max()))
+
+
+class _Conversion(NamedTuple):
+    """Of a dataset's targets and weights to standard units."""
+
+    target: Units | None
+    reach: float
+    mean_weight: float
+
+    def of(self, dataset: Dataset) -> Dataset:
+        targets, weights = dataset.targets, dataset.weights
+        if self.target:
+            targets = (targets - self.target.centre) * self.target.factor
+            targets = targets.clip(-self.reach, self.reach) if self.reach < np.inf else targets
+        if weights is None and self.mean_weight != 1:
+            weights = np.ones(len(targets))
+        return replace(
+            dataset, targets=targets, weights=None if weights is None else weights / self.mean_weight
+        )
 
 
 def _built(
-    form: Form,
-    backend: Backend,
-    objective: Objective,
-    target: Units | None,
-    mean_weight: float,
-    dataset: Dataset,
+    form: Form, backend: Backend, objective: Objective, conversion: _Conversion, dataset: Dataset
 ) -> Problem:
-    weights = (
-        np.ones(len(dataset.targets)) if dataset.weights is None and mean_weight != 1 else dataset.weights
-    )
-    standard = replace(
-        dataset,
-        targets=(dataset.targets - target.centre) * target.factor if target else dataset.targets,
-        weights=None if weights is None else weights / mean_weight,
-    )
-    return form.problem(backend, standard, objective)
+    return form.problem(backend, conversion.of(dataset), objective)
