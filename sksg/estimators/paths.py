@@ -8,7 +8,6 @@ from sklearn.utils import Bunch
 
 from sksg.estimators.base import BaseSG
 from sksg.estimators.fit import Call, Given
-from sksg.inputs.arrays import as_floats
 
 
 def regularization_path(
@@ -49,10 +48,11 @@ def regularization_path(
     if estimator.penalty is None or np.size(estimator.hidden_layer_sizes) or estimator.early_stopping:
         raise ValueError("regularization_path needs a linear model with a penalty, and no early_stopping.")
     if alphas is not None:
-        alphas = as_floats(np.atleast_1d(alphas), "alphas")
-        if alphas.ndim != 1 or not len(alphas) or alphas.min() < 0:
-            raise ValueError("alphas must be a list of one or more numbers, none of them negative.")
-        alphas = np.sort(alphas)[::-1]
+        alphas = np.atleast_1d(alphas)
+        numbers = alphas.ndim == 1 and len(alphas) and alphas.dtype.kind in "iuf"
+        if not (numbers and 0 <= alphas.min() <= alphas.max() < np.inf):
+            raise ValueError("alphas must be a list of one or more finite numbers, none of them negative.")
+        alphas = np.sort(alphas.astype(np.float64))[::-1]
     own = clone(estimator.__class__(**estimator.get_params(deep=False) | {"alpha": 1.0, "cv": None}))
     call = Call(own, Given(X, y, sample_weight), streaming=False)
     alphas, models, scales, names = call.along_path(alphas)

@@ -31,6 +31,7 @@ class Loss:
     """Whether the prediction is `exp` of the score. Targets are then not negative, and not centred."""
     has_optimum: bool = True
     """False where the objective is least for the useless all-zero model."""
+    convex: bool = True
     has_asymptote: bool = False
     """Whether it can fall for ever as the score moves on."""
     robust: bool = False
@@ -86,7 +87,14 @@ LOSSES = {
             probabilities="linear",
         ),
         Loss("perceptron", f.hinge, dual_form=f.hinge_dual, has_optimum=False),
-        Loss("sigmoid_squared", f.sigmoid_squared, f.sigmoid_squared_second, curvature=0.155, **_LOGISTIC),
+        Loss(
+            "sigmoid_squared",
+            f.sigmoid_squared,
+            f.sigmoid_squared_second,
+            curvature=0.155,
+            convex=False,
+            **_LOGISTIC,
+        ),
         Loss(
             "squared_error",
             f.squared_error,

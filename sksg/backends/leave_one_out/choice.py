@@ -11,7 +11,9 @@ from sksg.core.dataset import MOST_COPIED
 
 # Multiply-adds of the exact estimate, per output: about two milliseconds, or the time of a few dozen passes.
 _EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
-_LEAST_ROWS, _MOST_SCORES = 1000, 2**20  # Of the rows whose leaving out is estimated.
+# Of the rows whose leaving out is estimated. A dozen arrays hold a number per score, so those are limited
+# too, down to the rows that a mean needs.
+_LEAST_ROWS, _MOST_SCORES, _ROWS_FOR_A_MEAN = 1000, 2**20, 200
 
 
 def held_out_estimate(problem: Any, n_nonzero: float, observation: float) -> HeldOutEstimate:
@@ -21,9 +23,9 @@ def held_out_estimate(problem: Any, n_nonzero: float, observation: float) -> Hel
     cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n_nonzero)
     if isinstance(problem, ArrayLinear):
         return ExactLeaveOneOut(problem, problem, observation)
-    if cheap and n * max(width, outputs) <= MOST_COPIED:
+    if cheap and n * width <= MOST_COPIED and n * outputs <= _MOST_SCORES:
         dataset, objective = problem.on_host(n, n)
         dataset.X = dataset.X.toarray() if hasattr(dataset.X, "indptr") else dataset.X
         return ExactLeaveOneOut(problem, ArrayLinear(dataset, objective), observation)
-    dataset, objective = problem.on_host(max(_LEAST_ROWS, _MOST_SCORES / outputs), _LEAST_ROWS)
+    dataset, objective = problem.on_host(max(_ROWS_FOR_A_MEAN, _MOST_SCORES / outputs), _LEAST_ROWS)
     return DiagonalLeaveOneOut(problem, CpuPasses(dataset, objective), observation)

@@ -4,14 +4,13 @@ With many rows per parameter, one Hessian prices every strength. Otherwise each 
 effect of leaving out each row is estimated.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from sksg.core.curvature import Evaluation, HeldOutEstimate
 from sksg.fitting.strength.path import Path
 from sksg.fitting.strength.quadratic import QuadraticEstimate
-from sksg.fitting.strength.search import WEAKEST, Search, Trial, alpha_at
+from sksg.fitting.strength.search import WEAKEST, Search, Trial, unusual_decades
 from sksg.solvers.newton.reuse import MAX_MATRIX
 
 # The most by which the held-out loss may exceed the training loss, as a share of it, for one Hessian to do.
@@ -20,8 +19,8 @@ _NEAR = 0.02  # A change of the loss, as a share of it, that the quadratic model
 _MOST_MODELS = 10
 _EXACT_WORK = 1e9  # Multiply-adds, up to which that Hessian uses every row, whatever the form of X.
 _NEGLIGIBLE = 0.02  # Of one parameter's effect on the held-out loss.
-# Each decade beyond these, below the first trial, must gain a share of the loss or some parameters' worth.
-_USUAL_DECADES, _CAUTIOUS_SHARE, _CAUTIOUS_PARAMETERS = 3, 0.05, 3
+# Each unusual decade must gain a share of the loss or some parameters' worth.
+_CAUTIOUS_SHARE, _CAUTIOUS_PARAMETERS = 0.05, 3
 _PERFECT = 1e-13  # Of the all-zero model's objective.
 
 
@@ -80,9 +79,8 @@ class Chooser:
 
     def _caution(self, level: int, loss: float) -> float:
         """Huge weights stake much on rows that are rarer than the sample can show, so they must gain more."""
-        decades = math.log10(alpha_at(self._first) / alpha_at(level))
         gain = min(_CAUTIOUS_SHARE * loss, _CAUTIOUS_PARAMETERS * self._per_parameter)
-        return gain * max(0.0, decades - _USUAL_DECADES)
+        return gain * unusual_decades(self._first, level)
 
     def _by_hessian(self, level: int, here: Evaluation) -> tuple[Search, QuadraticEstimate]:
         problem, steps = self._problem, self._path.steps
@@ -107,10 +105,20 @@ class Chooser:
             )
 
         search = self._search(criterion)
+        if not self._problem.loss.convex:
+            # Under a weak penalty, a row decides between local optima, which one Newton step cannot show.
+            search.weakest = first
         search.walk(level)
         if (far := self._far_minimum(search, here)) is not None:
             search.walk(far)
         return Choice(search.conclude(), search.trials)
+
+    def far_minimum(self, search: Search) -> int | None:
+        """Return a much weaker level that a search by another criterion should try."""
+        if not self._has_matrix():
+            return None
+        self._measure_noise(here := self._path.solve(search.best))
+        return self._far_minimum(search, here)
 
     def _far_minimum(self, search: Search, here: Evaluation) -> int | None:
         """Return a much weaker level, if the Hessian shows that it gains more than overfitting can cost."""

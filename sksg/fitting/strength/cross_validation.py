@@ -8,15 +8,19 @@ from sksg.core.penalty import Penalty
 from sksg.core.problem import Array, Problem
 from sksg.fitting.strength.choosing import Choice
 from sksg.fitting.strength.path import Path
-from sksg.fitting.strength.search import Search, Trial
+from sksg.fitting.strength.search import Search, Trial, unusual_decades
 
 _NEGLIGIBLE = 1e-5  # Of the all-zero model's objective.
+# Of the loss, that each unusual decade must gain. On separable rows, rough optima creep on without end.
+_CAUTIOUS_SHARE = 2e-3
 
 Fold = Callable[[], tuple[Problem, Problem, float]]
 """Builds a split's training problem and its held-out problem, and gives the latter's weight."""
 
 
-def cross_validated(folds: Sequence[Fold], path: Path, level: int, strongest: int) -> Choice:
+def cross_validated(
+    folds: Sequence[Fold], path: Path, first: int, strongest: int, far_minimum: Callable[[Search], int | None]
+) -> Choice:
     """`path` is that of all the rows. One fold exists at a time; of the others, only optima are kept."""
     optima: list[dict[int, Array]] = [{} for _ in folds]
 
@@ -27,9 +31,14 @@ def cross_validated(folds: Sequence[Fold], path: Path, level: int, strongest: in
         )
         return Trial(float(np.average(losses, weights=weights)), int(np.ceil(np.mean(counts))))
 
-    search = Search(criterion, strongest, bool(path.unit.l1), _NEGLIGIBLE * path.ceiling)
-    search.walk(level)
-    return Choice(search.conclude(), search.trials)
+    def caution(level: int, loss: float) -> float:
+        return _CAUTIOUS_SHARE * loss * unusual_decades(first, level)
+
+    search = Search(criterion, strongest, bool(path.unit.l1), _NEGLIGIBLE * path.ceiling, caution)
+    search.walk(first)
+    if (far := far_minimum(search)) is not None:
+        search.walk(far)
+    return Choice(search.conclude(checked=True), search.trials)
 
 
 def _tried(fold: Fold, unit: Penalty, level: int, optima: dict[int, Array]) -> tuple[float, float, int]:

@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sksg.core.algebra import TINY
+
 # A strength is `10 ** (level / 4)`. Half a level costs about 0.1% of the loss, and on a fixed grid the choice
 # does not follow the last digits of a criterion.
 _LEVELS_PER_DECADE = 4
 WEAKEST = -14 * _LEVELS_PER_DECADE
 """The level at which the penalty is lost in the rounding of a Hessian."""
+_USUAL_DECADES = 3  # Below the first trial. Real tables seldom want a weaker penalty.
 _L2_STRIDE, _L1_STRIDE = 3, 2  # Levels. A weight shrinks more gradually under L2.
 
 
@@ -19,6 +22,11 @@ def alpha_at(level: int) -> float:
 
 def level_of(alpha: float) -> int:
     return round(_LEVELS_PER_DECADE * math.log10(alpha))
+
+
+def unusual_decades(first: int, level: int) -> float:
+    """Return how far a level lies below the usual range, for a search that began at `first`."""
+    return max(0.0, (first - level) / _LEVELS_PER_DECADE - _USUAL_DECADES)
 
 
 class Trial(NamedTuple):
@@ -38,6 +46,7 @@ class Search:
     """The fall in the loss that a stride to a weaker penalty must bring. So a tie goes to the stronger."""
     caution: Callable[[int, float], float] = lambda level, loss: 0.0
     """What else counts against a level, given its loss."""
+    weakest: int = WEAKEST
     trials: dict[int, Trial] = field(default_factory=dict)
 
     @property
@@ -56,8 +65,8 @@ class Search:
         if not self._descend(start, -self._stride):
             self._descend(start, self._stride)
 
-    def conclude(self) -> int:
-        """Return the level to use. It is among the `trials`, if only with the parabola's estimate."""
+    def conclude(self, checked: bool = False) -> int:
+        """Return the level to use. Unless `checked`, its trial may be only the parabola's estimate."""
         best, stride = self.best, self._stride
         if not (best - stride in self.trials and best + stride in self.trials):
             return best
@@ -66,11 +75,14 @@ class Search:
         if not 0 < curvature < math.inf:
             return best
         level = best + round(-stride * slope / curvature)
+        if checked:
+            return min(best, level, key=self.score)
         if level not in self.trials:
+            # Through the logarithms, so that a loss that falls by orders of magnitude stays positive.
             t = (level - best) / stride
-            losses = [self.trials[best + side].loss for side in (-stride, 0, stride)]
-            loss = losses[0] * t * (t - 1) / 2 + losses[1] * (1 - t * t) + losses[2] * t * (t + 1) / 2
-            self.trials[level] = self.trials[best]._replace(loss=max(loss, 0.0))
+            powers = {-stride: t * (t - 1) / 2, 0: 1 - t * t, stride: t * (t + 1) / 2}
+            loss = math.prod(max(self.trials[best + side].loss, TINY) ** powers[side] for side in powers)
+            self.trials[level] = self.trials[best]._replace(loss=loss)
         return level
 
     @property
@@ -82,7 +94,7 @@ class Search:
         first = least = self.score(level)
         rises = 0
         while rises <= self.has_l1 and (
-            level + stride >= WEAKEST
+            level + stride >= self.weakest
             if stride < 0
             else level < self.strongest and self.trials[level].n_nonzero
         ):
