@@ -49,7 +49,7 @@ class Measure(NamedTuple):
             features = bulk_of_features(features, rows)
         if self.regression:
             targets = device.column_moments(dataset.targets, *given)._replace(weight=weight)
-            targets = bulk_of_targets(targets, dataset.on_host()) if self.targets_by_bulk else targets
+            targets = bulk_of_targets(targets, dataset) if self.targets_by_bulk else targets
         return Statistics(features, targets, limit)
 
 
