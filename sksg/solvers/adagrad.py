@@ -64,4 +64,14 @@ class AdaGrad(SweepSolver):
 
     def epochs(self, problem: Problem, run: Run) -> Iterator[Epoch]:
         update = Update(adagrad_step, (self.epsilon,), idle="rests", n_states=1)
+        if run.rows_in_stream and "a" not in run.state and not run.step_is_given:
+            run.state["a"] = problem.zeros() + self._squares_so_far(problem, run)
         return self.sweeps(problem, run, update)
+
+    def _squares_so_far(self, problem: Problem, run: Run) -> float:
+        """Return the `G` at which a batch counts for its share of the rows, after another solver's.
+
+        From zero, the first steps would be full ones and undo that solver's model.
+        """
+        curvature = float(problem.row_smoothness().mean()) / problem.n_parameters
+        return (run.pace.eta0 * curvature * run.rows_in_stream / self.batch_size(problem, run)) ** 2

@@ -142,6 +142,13 @@ def test_auto_suits_the_device(to_device):
         SGClassifier(solver="sdca").fit(to_device(X), y)
 
 
+def test_a_stream_keeps_what_a_fit_has_learnt(to_device):
+    X, y = make(n=3000)
+    model = SGClassifier().fit(to_device(X[:2000]), y[:2000])
+    before = relative_loss(model, X, y)
+    assert relative_loss(model.partial_fit(to_device(X[2000:2100]), y[2000:2100]), X, y) < 1.02 * before
+
+
 def test_numpy_backend_takes_device_input(to_device):
     X, y = make()
     assert_allclose(
