@@ -18,8 +18,10 @@ X, A, B, MEAN, REFERENCE, TOTAL = range(6)  # In the order of `Sweep.vectors`.
 L1, L2, N_PENALISED, N_STATES, ESTIMATE, SHRINKAGE, CLOCK, FIRST_AVERAGED = range(8)
 PLAIN, ANCHORED, TABLE, RECURSIVE = range(4)
 # A step's size, the sum of those so far, its batch's mean loss and its squared move. The rest is for a
-# `Length` rule: `|g|^2` over the weights and over the others, `g.w`, `|w|^2`, the last size and the trials.
-SIZE, TRAVEL, LOSS, MOVED, GG, GG_FREE, GW, WW, LAST, TRIALS = range(10)
+# `Length` rule: `|g|^2` over the weights and over the others, `g.w`, `|w|^2`, the last size, the number of
+# trials, and from `TRIED` their summed losses.
+SIZE, TRAVEL, LOSS, MOVED, GG, GG_FREE, GW, WW, LAST, TRIALS, TRIED = range(11)
+GRID_TRIALS = 2  # That a large batch spreads over the device. A search from the last size seldom needs more.
 
 
 class Sweeper:
@@ -46,15 +48,19 @@ class Sweeper:
     def queue(self, order: Array, plan: Array, step_log: Array) -> None:
         raise NotImplementedError
 
-    def __call__(self, order: Array, steps: Array) -> SweepResult:
+    def plan_and_log(self, n_rows: int, steps: Array) -> tuple[Array, Array]:
         size, memory, average = self.sweep.batch_size, self.sweep.memory, self.sweep.average
-        lines = np.zeros((-(-len(order) // size) + 1, TRIALS + 1))
+        lines = np.zeros((-(-n_rows // size) + 1, TRIED + GRID_TRIALS + 1))
         lines[1:, SIZE], lines[0, LAST] = steps, memory.length
         lines[:, TRAVEL] = memory.travel + (0 if self.sweep.length else lines[:, SIZE].cumsum())
-        plan = np.array([*self._fixed, memory.t, memory.t + 1 + average.skip if average else np.inf], float)
+        first_averaged = memory.t + 1 + average.skip if average else np.inf
+        return np.array([*self._fixed, memory.t, first_averaged], float), lines
+
+    def __call__(self, order: Array, steps: Array) -> SweepResult:
+        plan, step_log = map(cupy.asarray, self.plan_and_log(len(order), steps))
         for k, vector in self._lines.items():
             self.vectors[k].set(vector)
-        self.queue(order, cupy.asarray(plan), step_log := cupy.asarray(lines))
+        self.queue(order, plan, step_log)
         for k, vector in self._lines.items():
             vector[:] = self.vectors[k].get()
         return self._account(step_log.get()[1:], len(order))
