@@ -30,7 +30,9 @@ def excess(model, X, y, weights=None):
     X = X.toarray() if sparse.issparse(X) else X
     Z, x, epsilon = X.astype(float), parameters(model), model.epsilon
     if model.standardize:
-        Z, centre, scale = standardized(Z, weights)
+        # Heavy tails get the scale of their bulk, which the reference does not know.
+        centre, scale = standardized(Z, weights)[1], model.feature_scales_
+        Z = (Z - centre) / scale
         x = np.vstack([x[:-1] * scale[:, None], x[-1] + centre @ x[:-1]])
         if model.loss == "poisson":
             mean = np.average(y, weights=weights)
