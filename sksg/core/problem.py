@@ -167,10 +167,10 @@ class SecondOrder(Protocol):
 class RowByRow(Protocol):
     """What a linear problem in the CPU's memory offers to solvers that are `row_by_row`."""
 
-    def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
+    def dual_sweeper(self, x: Array, smoothing: float = 0.0) -> Callable[[Array], Ascent]:
         """Return a function that takes a dual coordinate step for each row of an order of all rows.
 
-        It changes `x`, which must start at zero.
+        It changes `x`, which must start at zero. `smoothing` is as in `Curvature`.
         """
 
     def online_sweeper(

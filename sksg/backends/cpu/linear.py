@@ -18,9 +18,9 @@ class CpuLinear(CpuPasses):
     def _sweeper(self, sweep: Sweep, importances: Array) -> Callable[[Array, Array], SweepResult]:
         return sweeper(self, sweep, importances)
 
-    def dual_sweeper(self, x: Array) -> Callable[[Array], Ascent]:
+    def dual_sweeper(self, x: Array, smoothing: float = 0.0) -> Callable[[Array], Ascent]:
         self._check_vectors(x)
-        return DualSweeper(self, x)
+        return DualSweeper(self, x, smoothing)
 
     def online_sweeper(
         self, x: Array, rate: float, memory: float, state: dict[str, Any]

@@ -25,6 +25,7 @@ from sksg.backends.cpu.rows.model import (
 from sksg.backends.cpu.rows.threads import piece_length
 from sksg.backends.cpu.rows.unit_weights import UnitChange, in_data_units, score_row, step_along
 from sksg.backends.cpu.rows.weights import n_outputs
+from sksg.compiling.inlining import inlined
 from sksg.compiling.jit import Bindings, Kernel, Subroutine
 from sksg.core.problem import Array
 from sksg.core.sampler import Sampler
@@ -49,11 +50,11 @@ class Tangents(NamedTuple):
 
 
 class DualSweeper:
-    def __init__(self, problem: CpuPasses, x: Array) -> None:
+    def __init__(self, problem: CpuPasses, x: Array, smoothing: float) -> None:
         # A threshold is in standard units, so L1 gains nothing from stretching.
         self._data, self._unit_change = (problem.standard, None) if problem.l1 else problem.for_linear_steps
         step = _step_address(problem.loss.implicit_step, problem.loss.dual_form)
-        self._data = with_loss(self._data)
+        self._data = with_loss(self._data._replace(smoothing=float(smoothing)))
         data, norms, self._call = self._data, problem.norms, Bindings().call
         outputs, facts = data.shape.outputs or 1, np.zeros((len(norms), 3))
         facts[:, 0] = np.maximum(norms - data.bias, 0)
@@ -130,6 +131,17 @@ def _step_address(own_step: Any, dual_form: Any) -> int:
     return Subroutine(own if own_step else piecewise, own_step, dual_form).bound(0.0, 0.0, 0.0, 0.0, 0.0)
 
 
+@inlined
+def _smoothed_loss(data: Data, tangents: Tangents, i: int, scores: Array) -> float:
+    """Return row `i`'s weighted envelope, whose slope is that of an implicit step over its width."""
+    loss, width = 0.0, data.smoothing
+    for k in range(n_outputs(data.shape)):
+        given = scores[k], target(data, i, k), data.loss_parameters[k], width, 0.0
+        slope, level = call(tangents.step, given, (0.0, 0.0))
+        loss += level + slope * (scores[k] - width * slope / 2)
+    return or_one(data.weights, i) * loss
+
+
 @Kernel
 def _ascend(
     data: Data,
@@ -143,6 +155,9 @@ def _ascend(
 ) -> tuple[float, float, float]:
     x, outputs, loss, gap, floor = weights.x, n_outputs(data.shape), 0.0, 0.0, 0.0
     z, moves = per_output(scratch[0], data.shape.outputs), per_output(scratch[1], data.shape.outputs)
+    width = (
+        data.smoothing
+    )  # It lengthens each step's reach, and lowers each tangent by `width * slope^2 / 2`.
     for s in range(len(order)):
         coming, i = prefetch_ahead(data, order, s), get(order, s, 0)
         prefetch(tangents.slopes, coming * outputs)
@@ -154,7 +169,7 @@ def _ascend(
         for k in range(outputs):
             moves[k], under = z[k], under + slopes[k] * z[k]
             z[k] += reach * slopes[k]
-        value = loss_and_slopes(data, i, moves)
+        value = _smoothed_loss(data, tangents, i, moves) if width else loss_and_slopes(data, i, moves)
         tangents.facts[i, 2] = value - weight * under
         loss, gap, level = loss + value, gap + tangents.facts[i, 2], 0.0
 
@@ -169,8 +184,10 @@ def _ascend(
         else:
             for k in range(outputs):
                 y, parameter = target(data, i, k), data.loss_parameters[k]
-                moves[k], part = call(tangents.step, (z[k], y, parameter, reach, slopes[k]), (0.0, 0.0))
-                level += part
+                moves[k], part = call(
+                    tangents.step, (z[k], y, parameter, reach + width, slopes[k]), (0.0, 0.0)
+                )
+                level += part - width * moves[k] * moves[k] / 2
         tangents.facts[i, 1], floor, moved = level, floor + weight * level, False
         for k in range(outputs):
             change = weight * (moves[k] - slopes[k])
