@@ -64,7 +64,7 @@ class DiagonalLeaveOneOut(LeaveOneOut):
 
     def _degrees_of_freedom(self, optimum: Optimum, diagonal: Diagonal) -> float:
         """Return `v' (H + ridge)^-1 v`, for a random `v` whose covariance is the loss's Hessian `H`."""
-        (curvature, here, _, ridge, solvers_inverse), problem = optimum, self._problem
+        (curvature, here, second, ridge, solvers_inverse), problem = optimum, self._problem
         mean, scatter, weight = diagonal
         inverse, extra = 1 / (scatter + ridge + TINY), None
         if isinstance(ridge, np.ndarray):
@@ -76,7 +76,9 @@ class DiagonalLeaveOneOut(LeaveOneOut):
         def precondition(residual: Array) -> Array:
             return curvature.centre(curvature.over_diagonal(residual, mean, inverse, weight), False)
 
-        before, most = 0.0, (curvature.n_outputs - curvature.coupled) / (2 * self._left_out.min())
+        # Only a score with curvature has leverage, so on a hard margin the most is soon reached.
+        curved = curvature.n_outputs - 1 if curvature.coupled else np.count_nonzero(second) / len(second)
+        before, most = 0.0, curved / (2 * self._left_out.min())
         steps = conjugate_gradients(product, solvers_inverse() or precondition, curvature.noise())
         for count, (*_, decrease) in enumerate(steps):
             if (
