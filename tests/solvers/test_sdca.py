@@ -6,11 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, sparse
 from sklearn.linear_model import QuantileRegressor
+from sklearn.preprocessing import normalize
 
 from sksg import SGClassifier, SGRegressor, solvers
+from sksg.fitting.strength import path
 from sksg.solvers import sdca
 from tests import awkward
 from tests.samples import PENALTIES, make, short_budget
+from tests.solvers.programs import program
 from tests.solvers.test_default import AWKWARD, KINKED, SMOOTH, excess
 
 CASES = [case for case in SMOOTH + KINKED if case[0] != "poisson"]
@@ -103,3 +106,46 @@ def test_a_median_with_l1_on_correlated_columns(seed, noise, alpha):
     exact = QuantileRegressor(alpha=alpha).fit(Z, target)
     least = np.abs(exact.predict(Z) - target).mean() / 2 + alpha * np.abs(exact.coef_).sum()
     assert model.converged_ and model.history_["objective"][-1] <= least * 1.001
+
+
+def test_slopes_that_rest_while_weights_move():
+    problem = program(8)
+    model = problem.fitted(solver="sdca")
+    assert model.converged_ and problem.gap(model) <= 1e-3
+
+
+def texts(n=400, width=3000):
+    """Return separable rows of unit norm, whose words lean towards one of three classes, and new ones."""
+    rng = np.random.default_rng(0)
+    y, rates = np.arange(3 * n) % 3, rng.lognormal(0, 0.7, (3, width)) * 4 / np.arange(10, width + 10)
+    X = sparse.csr_array(normalize(rng.poisson(2 * rates[y]).astype(float)))
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("loss", ["hinge", "quantile", "epsilon_insensitive"])
+def test_its_path_of_a_smoothed_loss_is_that_of_newton(loss, penalty, monkeypatch):
+    solve, ratios = path.SmoothedDualPath.solve, []
+
+    def compared(self, level, guess=None):
+        value = self.steps.value(solve(self, level))
+        self._here, self._accuracy, accuracy = None, 1e-6, self._accuracy
+        here, self._accuracy = path.Path.solve(self, level), accuracy
+        ratios.append(value / self.steps.value(here))
+        return here
+
+    monkeypatch.setattr(path.SmoothedDualPath, "solve", compared)
+    X, y, *_ = texts(60)
+    kind = SGClassifier if loss == "hinge" else SGRegressor
+    kind(loss, penalty=penalty, solver="sdca", random_state=0).fit(X, y, sample_weight=1 + y)
+    assert len(ratios) > 1 and max(ratios) < 1.005
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_the_search_for_alpha_does_not_walk_along_a_hard_margin(loss):
+    X, y, new, labels = texts()
+    model = SGClassifier(loss, random_state=0).fit(X, y)
+    hard = SGClassifier(loss, alpha=model.alpha_ / 100, random_state=0).fit(X, y)
+    assert isinstance(model.solver_, solvers.SDCA) and model.converged_ and len(model.path_["alpha"]) <= 4
+    assert np.linalg.norm(model.coef_) < 0.97 * np.linalg.norm(hard.coef_)
+    assert model.score(new, labels) > hard.score(new, labels) - 0.01

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from sksg.core.curvature import Evaluation
 from sksg.core.penalty import Penalty
-from sksg.core.problem import Array, Problem
-from sksg.fitting.strength.search import alpha_at
+from sksg.core.problem import Array, Problem, RowByRow
+from sksg.core.sampler import Sampler
+from sksg.fitting.strength.search import alpha_at, level_of
 from sksg.solvers.newton import continuation, start
 from sksg.solvers.newton.steps import NewtonSteps
 
@@ -20,6 +22,8 @@ _NOT_WORTH_A_STEP = 1e-2  # Of that share.
 _PERFECT = 1e-12  # Of the all-zero model's objective.
 _MOST_STEPS, _MOST_FAILURES = 100, 2
 _SMOOTHING = 1 / 4  # Of the targets' size. Kinks stay that round, so that the strengths share one loss.
+_MOST_SWEEPS = 400  # Beyond them, dual ascent is no quicker than Newton's method.
+_HARD_MARGIN = 0.15  # A loss below this share of the L2 penalty leaves the margin nearly hard.
 _KEPT = 3  # Optima, besides the first. A walk goes on from its end, or turns back to its start.
 
 
@@ -71,6 +75,16 @@ class Path:
         self._here = here
         return here
 
+    def levels_to_soft_margin(self, here: Evaluation) -> int:
+        """Return how much stronger L2 must be before it changes a classifier that separates the rows.
+
+        Until then the loss falls as the square of the strength, and the penalty as the strength.
+        """
+        loss, soft = self.problem.loss, _HARD_MARGIN * self.problem.penalty(here.x)
+        if loss.analytic or loss.targets != "classes" or self.unit.l1 or not 0 < here.loss < soft:
+            return 0
+        return max(1, level_of(soft / here.loss))
+
     def n_nonzero(self, x: Array) -> int:
         return int(np.count_nonzero(x[: self.problem.n_penalised]))
 
@@ -99,3 +113,18 @@ class RefittedPath(Path):
     def solve(self, level: int, guess: Array | None = None) -> Evaluation:
         self.steps.change_penalty(self.unit.times(alpha_at(level)))
         return self.curvature.at(self._fit(_ROUGHEST))
+
+
+class SmoothedDualPath(Path):
+    """For a loss with a kink on too many weights for a matrix, where Newton's method is slowest."""
+
+    def solve(self, level: int, guess: Array | None = None) -> Evaluation:
+        problem, sampler, x = self.problem, Sampler(0), self.problem.zeros()
+        self.steps.change_penalty(self.unit.times(alpha_at(level)))
+        sweep = cast(RowByRow, problem).dual_sweeper(x, self.curvature.smoothing)
+        for _ in range(_MOST_SWEEPS):
+            loss, gap, _ = sweep(sampler.shuffled(np.arange(problem.n_rows, dtype=np.uint32)))
+            if gap <= self._enough(loss + problem.penalty(x)):
+                return self.curvature.at(x)
+        self._here = None  # Its gradient is that of an earlier penalty.
+        return super().solve(level, x if problem.value(x) < problem.baseline() else guess)

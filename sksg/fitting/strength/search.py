@@ -13,6 +13,7 @@ _LEVELS_PER_DECADE = 4
 WEAKEST = -14 * _LEVELS_PER_DECADE
 """The level at which the penalty is lost in the rounding of a Hessian."""
 _USUAL_DECADES = 3  # Below the first trial. Real tables seldom want a weaker penalty.
+_MOST_JAGGED = 1.2  # A loss that rises by more than this factor in one stride is past its least.
 _L2_STRIDE, _L1_STRIDE = 3, 2  # Levels. A weight shrinks more gradually under L2.
 
 
@@ -90,7 +91,7 @@ class Search:
         return _L1_STRIDE if self.has_l1 else _L2_STRIDE
 
     def _descend(self, level: int, stride: int) -> bool:
-        """Go on while the score falls; return whether it has. Under L1 it is jagged, and may rise once."""
+        """Go on while the score falls; return whether it has. Under L1 it is jagged, so may rise once."""
         first = least = self.score(level)
         rises = 0
         while rises <= self.has_l1 and (
@@ -101,5 +102,8 @@ class Search:
             score = self.score(level := level + stride)
             # Until a weight enters the model, nothing can change. An infinite score shows no way either.
             waiting = not self.trials[level].n_nonzero if stride < 0 else least == math.inf
-            least, rises = (score, 0) if score < least else (least, rises + (not waiting))
+            if score < least:
+                least, rises = score, 0
+            elif not waiting:
+                rises += 1 + (self.trials[level].loss > _MOST_JAGGED * self.trials[level - stride].loss)
         return least < first
