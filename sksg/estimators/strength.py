@@ -19,10 +19,11 @@ from sksg.estimators.sample import Sample
 from sksg.estimators.splits import Split
 from sksg.fitting.strength.choosing import Choice, Chooser
 from sksg.fitting.strength.cross_validation import cross_validated
-from sksg.fitting.strength.path import Path, RefittedPath
+from sksg.fitting.strength.path import Path, RefittedPath, SmoothedDualPath
 from sksg.fitting.strength.search import alpha_at, level_of
 from sksg.formulas.strength import closed_form
 from sksg.solvers.base import Epoch
+from sksg.solvers.newton.reuse import MAX_MATRIX
 
 _STRONGEST = 10  # Times the features' total variance, which bounds the curvature: the model is then flat.
 _FIRST_TRIAL = 2  # Times the closed form. A stronger penalty is quicker to fit.
@@ -97,11 +98,12 @@ def _searched(sample: Sample) -> Strength:
 
 
 def _path(sample: Sample) -> Path:
-    """Dual ascent cannot start from a model, nor smooth a kink."""
+    """Dual ascent cannot start from a model."""
     method, problem = sample.plan.method, sample.problem
     if method.solver.row_by_row and problem.loss.smooth:
         return RefittedPath(problem, method.penalty, partial(_rough_fit, sample))
-    return Path(problem, method.penalty)
+    dual = method.solver.row_by_row and problem.n_parameters**2 > MAX_MATRIX
+    return (SmoothedDualPath if dual else Path)(problem, method.penalty)
 
 
 def _rough_fit(sample: Sample, tol: float) -> Array:

@@ -96,6 +96,10 @@ class Chooser:
 
     def _by_leaving_out(self, level: int, here: Evaluation) -> Choice:
         path, estimate, first = self._path, self._leave_one_out(), level
+        # On a hard margin every leverage is nearly 1, which only a matrix can tell from 1.
+        while not self._has_matrix() and (rise := path.levels_to_soft_margin(here)):
+            here = path.solve(first := first + rise)
+        was_hard, level = first > level, first
 
         def criterion(level: int) -> Trial:
             nonlocal here
@@ -105,7 +109,7 @@ class Chooser:
             )
 
         search = self._search(criterion)
-        if not self._problem.loss.convex:
+        if was_hard or not self._problem.loss.convex:
             # Under a weak penalty, a row decides between local optima, which one Newton step cannot show.
             search.weakest = first
         search.walk(level)
