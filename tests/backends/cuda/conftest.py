@@ -1,10 +1,7 @@
 """Each test here runs against the emulator and, under `pytest -m gpu`, on a device."""
 
-import importlib
 import os
-import pkgutil
 import shutil
-from functools import cache, partial
 from importlib.util import find_spec
 
 import pytest
@@ -16,45 +13,14 @@ def require(present, reason):
         (pytest.fail if os.environ.get("SKSG_REQUIRE_EMULATION") else pytest.skip)(reason)
 
 
-@pytest.fixture(scope="session")
-def emulator(request):
-    require(find_spec("cupy") and shutil.which("g++"), "needs g++ and the `emulation` extra")
-    from tests.backends.cuda.emulator import Kernel
-
-    return cache(partial(Kernel, request.config.cache.mkdir("kernels")))
-
-
 @pytest.fixture
-def emulated(emulator, monkeypatch):
-    """Put the double in CuPy's place, below the package's own launcher. Return it."""
-    import cupy
+def emulated(request, monkeypatch):
+    """Return the stand-in for CuPy, which has taken its place."""
+    require(find_spec("cupy") and shutil.which("g++"), "needs g++ and the `emulation` extra")
+    from tests.backends.cuda import double, emulation
 
-    from sksg.backends import choice, cuda
-    from tests.backends.cuda import double
-
-    monkeypatch.setattr(double.fake, "RawKernel", partial(double.raw_kernel, emulator), raising=False)
-    monkeypatch.setattr(cupy._core, "_full_mask", lambda: 0xFFFFFFFF)
-    modules = {
-        name: importlib.import_module(f"{cuda.__name__}.{name}")
-        for _, name, _ in pkgutil.iter_modules(cuda.__path__)
-    }
-    for module in modules.values():
-        monkeypatch.setattr(module, "cupy", double.fake, raising=False)
-        # Two warps a block, and few blocks, so that small inputs go round the kernels' loops.
-        for name, value in (("THREADS", 64), ("MAX_BLOCKS", 3)):
-            monkeypatch.setattr(module, name, value, raising=False)
-    matrix, arrays = modules["matrix"], {"xp": double.fake, "get": double.fake.asnumpy}
-    monkeypatch.setattr(matrix, "sparse", double.fake_sparse)
-    monkeypatch.setattr(matrix, "CUPY", matrix.CUPY._replace(**arrays))
-    monkeypatch.setattr(modules["device"], "CUDA", device := modules["device"].CUDA._replace(**arrays))
-    monkeypatch.setattr(modules["problem"].CudaProblem, "device", device)
-    monkeypatch.setattr(modules["bridge"], "_loaded", _loader(modules["bridge"]._loaded.__wrapped__))
-    monkeypatch.setattr(choice, "_cupy", cache(choice._cupy.__wrapped__))
-    double.LOG.clear()
+    emulation.install(monkeypatch, request.config.cache.mkdir("kernels"))
     return double
-
-
-_loader = cache(cache)  # Emulated kernels last for the session, apart from the real ones.
 
 
 @pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])

@@ -126,7 +126,7 @@ def test_the_benchmark_runs(to_device, monkeypatch, capsys):
     assert printed.count("Parity") == 3 and printed.count("CPU cores") == 5 and "us a step" in printed
 
 
-def test_the_host_benchmark_runs_on_cupys_own_arrays(emulator):
+def test_the_host_benchmark_runs_on_cupys_own_arrays(emulated):
     command = [sys.executable, "-m", "examples.benchmarks.gpu_host"]
     last = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()[-1]
     assert float(last.split()[0]) > 0 and last.endswith("SGD step")
