@@ -85,9 +85,9 @@ def _searched(sample: Sample) -> Strength:
     strongest = level_of(_STRONGEST * max(scaler.spread()[0], 1))
     n_rows = _ROWS_FOR_SPLITS if plan.splits else sample.n_rows
     first = level_of(_FIRST_TRIAL * _closed_form(plan, scaler, n_rows))
-    n_nonzero = sample.n_rows * float(scaler.feature_moments.nonzero.sum())
     weight = observation_weight(sample.dataset, plan.backend.device.take_rows, scaler.features.factor)
-    chooser = Chooser(path, strongest, weight, partial(held_out_estimate, sample.problem, n_nonzero, weight))
+    estimate = partial(held_out_estimate, sample.problem, scaler.feature_moments.nonzero, weight)
+    chooser = Chooser(path, strongest, weight, estimate)
     if plan.splits:
         folds = [partial(_fold, sample, split) for split in plan.splits]
         choice = cross_validated(folds, path, first, strongest, chooser.far_minimum)

@@ -8,6 +8,7 @@ from sksg.backends.leave_one_out.diagonal import DiagonalLeaveOneOut
 from sksg.backends.leave_one_out.exact import ExactLeaveOneOut
 from sksg.core.curvature import HeldOutEstimate
 from sksg.core.dataset import MOST_COPIED
+from sksg.core.problem import Array
 
 # Multiply-adds of the exact estimate, per output: about two milliseconds, or the time of a few dozen passes.
 _EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
@@ -16,16 +17,16 @@ _EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
 _LEAST_ROWS, _MOST_SCORES, _ROWS_FOR_A_MEAN = 1000, 2**20, 200
 
 
-def held_out_estimate(problem: Any, n_nonzero: float, observation: float) -> HeldOutEstimate:
-    """`problem` is linear, and its X has this many non-zeros."""
+def held_out_estimate(problem: Any, nonzero: Array, observation: float) -> HeldOutEstimate:
+    """`problem` is linear, and its features have these shares of non-zeros."""
     n, outputs = problem.n_rows, problem.n_parameters - problem.n_penalised
     width = problem.n_penalised // outputs
-    cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n_nonzero)
+    cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n * nonzero.sum())
     if isinstance(problem, ArrayLinear):
-        return ExactLeaveOneOut(problem, problem, observation)
+        return ExactLeaveOneOut(problem, problem, nonzero, observation)
     if cheap and n * width <= MOST_COPIED and n * outputs <= _MOST_SCORES:
         dataset, objective = problem.on_host(n, n)
         dataset.X = dataset.X.toarray() if hasattr(dataset.X, "indptr") else dataset.X
-        return ExactLeaveOneOut(problem, ArrayLinear(dataset, objective), observation)
+        return ExactLeaveOneOut(problem, ArrayLinear(dataset, objective), nonzero, observation)
     dataset, objective = problem.on_host(max(_ROWS_FOR_A_MEAN, _MOST_SCORES / outputs), _LEAST_ROWS)
-    return DiagonalLeaveOneOut(problem, CpuPasses(dataset, objective), observation)
+    return DiagonalLeaveOneOut(problem, CpuPasses(dataset, objective), nonzero, observation)

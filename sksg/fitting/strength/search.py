@@ -62,8 +62,10 @@ class Search:
         return loss - self.negligible * level / self._stride + self.caution(level, loss)
 
     def walk(self, start: int) -> None:
-        if not self._descend(start, -self._stride):
-            self._descend(start, self._stride)
+        """Under L1, stronger comes first: where the rows are fitted exactly, any small dip would mislead."""
+        stride = self._stride if self.has_l1 else -self._stride
+        if not self._descend(start, stride):
+            self._descend(start, -stride)
 
     def conclude(self, checked: bool = False) -> int:
         """Return the level to use. Unless `checked`, its trial may be only the parabola's estimate."""
