@@ -2,17 +2,26 @@
 
 _OBJECTIVE = """\
 It minimises `weighted mean loss + alpha * (r |w|_1 + (1 - r) |w|^2 / 2)`, where `r` is 0, 1 or
-`l1_ratio` by `penalty`. The intercept is not penalised. No scaler and no step size are needed."""
+`l1_ratio` by `penalty`. The intercept is not penalised. No scaler, step size or search over
+`alpha` is needed."""
 
 _PARAMETERS = """\
 penalty : {"l2", "l1", "elasticnet", None}, default="l2"
-alpha : float, default=1e-4
-    The strength of the penalty.
+alpha : float or "auto", default="auto"
+    The strength of the penalty. In a `fit` by "newton" or "sdca" with a `tol`, which the defaults
+    are, "auto" searches for the least held-out loss. Other fits, and streams, use a closed form of
+    the data's spread and rows. It is 1e-4 with `standardize=False`, with `learning_rate="optimal"`
+    and for a network. A warm start keeps `alpha_`.
+cv : int, splitter, list of splits or None, default=None
+    How that search measures the held-out loss. None estimates the effect of leaving out each row,
+    without further fits. Anything else cross-validates, which suits rows that come in groups or in
+    time order. It is an error in a fit that does not search, and on Dask input.
 l1_ratio : float, default=0.15
     The share of L1 in "elasticnet".
 epsilon : float or "auto", default="auto"
     The width of "huber" and of the epsilon-insensitive losses, in the units of `y`. "auto" is 0.1
-    standard deviations of a standardised target, and 0.1 otherwise.
+    times the target's scale, or 0.1 if the target is not standardised. That scale is the standard
+    deviation or, for a robust loss with gross targets, that of the bulk.
 quantile : float, default=0.5
     The quantile that the regressor's `loss="quantile"` predicts.
 fit_intercept : bool, default=True
@@ -42,7 +51,7 @@ shuffle : bool, default=True
 average : bool or int, default=False
     Predict with the mean of the iterates, from the start or once this many rows have been seen.
 max_iter : int, default=1000
-    The most epochs that `fit` runs.
+    The most epochs that `fit` runs, once `alpha` has been chosen.
 tol : float, "auto" or None, default="auto"
     How far above the optimum the objective may end, relative to it. "auto" is 1e-6, or 1e-3 for
     noisy solvers and for losses with a kink. For a network it is the relative fall that ends a
@@ -70,6 +79,13 @@ coefs_, intercepts_ : lists of ndarray
     A network's, in place of those two: per layer, (n_inputs, n_units) and (n_units,).
 activation_ : str
     The activation that a network was trained with.
+alpha_ : float
+    The strength that was used; 0 without a penalty.
+path_ : dict of arrays
+    Only after a search for `alpha`. Per strength that was tried, from strong to weak: "alpha", the
+    estimated held-out "loss" in standard units, and "n_nonzero" weights.
+feature_scales_ : ndarray of shape (n_features,)
+    What the built-in scaler divides each feature by. The penalty is on `coef_` times these.
 solver_ : Solver
     The solver that ran.
 eta0_ : float

@@ -138,6 +138,8 @@ def test_forms_of_data_and_warm_starts_agree(solver):
     X, y = make("multiclass", density=DENSITY)
     X, given = (4 * X).round(), {"hidden_layer_sizes": (6,), "solver": solver, "tol": None}
     given |= {"batch_size": 16} if solvers.registry.BY_NAME[solver].takes_batches else {}
+    # An automatic first radius overshoots here, and a fit that ends there has its move halved.
+    given |= {"eta0": 1.0} if solver == "iretr" else {}
     whole = estimator(**given, max_iter=3).fit(X, y)
     for other in (sparse.csr_array(X), X.astype(np.int8)):
         assert_allclose(flat(estimator(**given, max_iter=3).fit(other, y)), flat(whole), atol=1e-7)

@@ -36,17 +36,19 @@ def test_slopes_match_differences(seed):
 
 
 @pytest.mark.parametrize("layout", [np.asarray, lambda X: dask.array.from_array(X, (25, -1))])
-def test_a_problem_changes_its_penalty_and_leaves_the_original(layout):
-    (X, y), x, problems = make(), np.linspace(-1, 1, 7), []
+def test_a_problem_changes_its_penalty(layout):
+    (X, y), x, found = make(), np.linspace(-1, 1, 7), []
 
     class Spy(solvers.GD):
         def epochs(self, problem, run):
-            problems.extend([problem, problem.with_penalty(Penalty(0.1, 0.4))])
+            for penalty in (Penalty(0.1, 0.4), problem.penalty):
+                problem.set_penalty(penalty)
+                found.append((problem.value(x), problem.hessian(x)(x)))
             return super().epochs(problem, run)
 
     SGClassifier(solver=Spy(), alpha=0.01, standardize=False, max_iter=1, tol=None).fit(layout(X), y)
-    expected = Objective(X, y, "log_loss", 0.01), Objective(X, y, "log_loss", 0.5, 0.2)
-    for problem, f in zip(problems, expected, strict=True):
-        assert problem.value(x) == pytest.approx(f.value(x[:, None]))
+    expected = Objective(X, y, "log_loss", 0.5, 0.2), Objective(X, y, "log_loss", 0.01)
+    for (value, product), f in zip(found, expected, strict=True):
+        assert value == pytest.approx(f.value(x[:, None]))
         differences = (f.gradient(x[:, None] * (1 + 1e-6)) - f.gradient(x[:, None] * (1 - 1e-6))) / 2e-6
-        assert_allclose(problem.hessian(x)(x), differences.ravel(), rtol=1e-6)
+        assert_allclose(product, differences.ravel(), rtol=1e-6)

@@ -7,8 +7,10 @@ from scipy import sparse
 
 from sksg import SGClassifier, solvers
 from sksg.backends.base import summed
+from sksg.backends.leave_one_out import choice
 from sksg.core import problem
 from sksg.estimators import predict as fitted_model
+from sksg.fitting.strength import choosing
 from sksg.solvers.newton import reuse
 from tests.samples import make, short_budget
 from tests.solvers.test_default import excess
@@ -25,6 +27,7 @@ def little_memory(monkeypatch):
         (problem, "MAX_SCORES"),
         (fitted_model, "MAX_SCORES"),
         (summed, "_SCORES_PER_CHUNK"),
+        (choice, "_MOST_SCORES"),
     ):
         monkeypatch.setattr(module, name, 2**14)
 
@@ -57,10 +60,23 @@ def test_a_fit_in_chunks_reaches_the_optimum(given, layout, limit, little_memory
 )
 def test_memory_does_not_grow_as_rows_times_classes(given, solver, little_memory):
     X, y = clusters(20000, 300)
-    model = SGClassifier(max_iter=2, **given).fit(X[:3000], y[:3000])
+    model = SGClassifier(alpha=1e-4, max_iter=2, **given).fit(X[:3000], y[:3000])
     tracemalloc.start()
     model.fit(X, y).score(X, y)
+    assert isinstance(model.solver_, solver)
     model.set_params(early_stopping=False).partial_fit(X, y).predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20000 * 300 * 8 / 4 and isinstance(model.fit(X, y).solver_, solvers.Newton | solver)
+    assert peak < 20000 * 300 * 8 / 4
+
+
+def test_nor_does_that_of_the_search_for_alpha(little_memory, monkeypatch):
+    monkeypatch.setattr(choosing, "MAX_MATRIX", 0)  # A Hessian has its own limit, which is above this test's.
+    monkeypatch.setattr(summed, "_SCORES_PER_CHUNK", 2**17)
+    X, y = make(n=20000, d=3)[0], np.arange(20000) % 300  # On noise, the search is short.
+    SGClassifier().fit(X[:3000], y[:3000])
+    tracemalloc.start()
+    model = SGClassifier().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20000 * 300 * 8 / 3 and len(model.path_["alpha"]) > 1

@@ -37,7 +37,8 @@ def test_a_given_step_is_used(solver):
 
 
 def test_unscaled_regression():
-    assert SGRegressor().fit(*DIABETES).score(*DIABETES) == pytest.approx(0.518, abs=5e-4)
+    assert SGRegressor(alpha=1e-4).fit(*DIABETES).score(*DIABETES) == pytest.approx(0.518, abs=5e-4)
+    assert SGRegressor().fit(*DIABETES).score(*DIABETES) > 0.51
 
 
 @pytest.mark.parametrize("solver", ["gd", "sgd", "dynamic", "saga", "svrg", "sarah", "adagrad", "adam"])
@@ -54,7 +55,9 @@ def test_ending_worse_than_the_start_warns(solver):
 
 def test_units_do_not_change_the_score():
     X, y = DIABETES
-    assert SGRegressor().fit(X, y * 1e-4).score(X, y * 1e-4) == pytest.approx(0.518, abs=5e-4)
+    assert SGRegressor().fit(X, y * 1e-4).score(X, y * 1e-4) == pytest.approx(
+        SGRegressor().fit(X, y).score(X, y)
+    )
     X, y = CANCER
     assert SGClassifier().fit(X * 1e-3, y).score(X * 1e-3, y) == SGClassifier().fit(X, y).score(X, y) > 0.985
 
@@ -72,7 +75,8 @@ def test_the_optimum_or_a_warning(given):
     assert [warning.category for warning in caught] == ([] if model.converged_ else [ConvergenceWarning])
     assert model.converged_ or given
     if model.converged_:
-        assert Objective(X, y).gap(model) < (2e-3 if model.solver_.noisy else 2e-6)
+        tol = 1e-3 if model.solver_.noisy else model.solver_.tolerance
+        assert Objective(X, y, alpha=model.alpha_).gap(model) < 2 * tol
 
 
 def test_dense_and_sparse_give_one_model():
@@ -155,7 +159,9 @@ def test_ctrl_c_keeps_the_model(solver, request):
     "given",
     [
         {},
-        *({"solver": name} for name in NAMES if name != "sdca"),  # Its warm starts are Newton's.
+        # SDCA's warm starts are Newton's. On all rows, STORM pays again for a value that one fit would keep.
+        *({"solver": name} for name in NAMES if name not in ("sdca", "storm")),
+        {"solver": solvers.STORM(rows_per_iteration=1)},
         *({"learning_rate": rule} for rule in ("optimal", "exponential", "adaptive", "bold_driver")),
         {"solver": solvers.SGD(momentum=0.5), "penalty": "l1", "average": 70},
         {"solver": solvers.SVRG(anchor_size=4)},

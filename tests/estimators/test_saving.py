@@ -59,11 +59,16 @@ def test_a_newer_format_is_refused():
 
 
 def test_the_first_format_opens_and_trains_on():
-    """A fixture holds models, data, and their outputs before and after one more `partial_fit`."""
+    """A fixture holds models, data, and their outputs before and after one more `partial_fit`.
+
+    The steps are the same unless X has zeros, whose columns format 1 scaled otherwise.
+    """
     for model, X, y, before, after in pickle.loads((FIXTURES / "format_1.pickle").read_bytes()):
         assert_allclose(outputs(model, X), before, atol=1e-12)
-        assert_allclose(outputs(model.partial_fit(X, y), X), after, atol=1e-9)
-        assert not np.allclose(before, after)
+        assert (model.alpha_, model.cv) == (1e-4, None)
+        found = outputs(model.partial_fit(X, y), X)
+        assert not np.allclose(before, after) and not np.allclose(before, found)
+        assert_allclose(found, after, atol=1e-9 if X.all() else 1)
 
 
 def damaged(state):

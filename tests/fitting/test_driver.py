@@ -48,7 +48,7 @@ def test_early_stopping_keeps_the_best_epoch(own_set):
 
 def test_a_spent_budget_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter") as caught:
-        assert not SGClassifier(max_iter=2).fit(*make()).converged_
+        assert not SGClassifier(alpha=1e-4, max_iter=2).fit(*make()).converged_
     assert caught[0].filename == __file__
 
 
