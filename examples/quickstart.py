@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 
 from sksg import SGClassifier, SGRegressor
 
-# No scaler and no learning rate.
+# No scaler, no learning rate and no search over alpha.
 X, y = load_diabetes(return_X_y=True, scaled=False)
 model = SGRegressor().fit(X, y)
-print(f"diabetes:      R2 {model.score(X, y):.3f}, converged: {model.converged_}")
+print(f"diabetes:      R2 {model.score(X, y):.3f}, alpha {model.alpha_:.2g}, converged: {model.converged_}")
 
 # A search over step sizes, in a pipeline.
 X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)

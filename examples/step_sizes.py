@@ -8,7 +8,8 @@ from sksg import SGRegressor, plot_history
 
 X, y = load("bodyfat")
 X = X[:, 1:]  # The target was computed from the first column.
-optimum = SGRegressor(tol=1e-12).fit(X, y).history_["objective"][-1]
+ALPHA = 1e-4  # Given, so that every fit has the same objective.
+optimum = SGRegressor(alpha=ALPHA, tol=1e-12).fit(X, y).history_["objective"][-1]
 
 rules = {
     "fixed 0.0001": {"eta0": 1e-4},
@@ -21,7 +22,7 @@ rules = {
     "untuned SGD": {"solver": "sgd"},
 }
 shared = {"batch_size": 1, "max_iter": 150, "tol": None, "exact_history": True, "random_state": 0}
-models = {name: SGRegressor(**rule, **shared).fit(X, y) for name, rule in rules.items()}
+models = {name: SGRegressor(alpha=ALPHA, **rule, **shared).fit(X, y) for name, rule in rules.items()}
 
 print(f"{'':24}{'f - f* at epoch 10':>19}{'at 150':>10}{'R2':>8}")
 for name, model in models.items():

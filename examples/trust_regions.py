@@ -47,7 +47,7 @@ for name in sys.argv[2:] or TRAINING_ROWS:
     watch = {"X_val": X_test, "y_val": y_test} if name in PLOTTED else {}
     cells, curves = [], {}
     for label, method in METHODS.items():
-        shared = {"loss": "sigmoid_squared", "max_iter": PASSES, "tol": None, **method}
+        shared = {"loss": "sigmoid_squared", "alpha": 1e-4, "max_iter": PASSES, "tol": None, **method}
         SGClassifier(**shared | {"max_iter": 1}).fit(X, y)  # Keeps compilation out of the times.
         models = [SGClassifier(random_state=seed, **shared).fit(X, y, **watch) for seed in SEEDS]
         error = np.mean([1 - model.score(X_test, y_test) for model in models])

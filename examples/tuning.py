@@ -8,13 +8,14 @@ import warnings
 import numpy as np
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
-from sklearn.model_selection import cross_val_score, validation_curve
+from sklearn.model_selection import KFold, cross_val_score, validation_curve
 
 from sksg import SGClassifier
 
 warnings.simplefilter("ignore")  # The largest steps diverge.
 (X, y), steps = load_digits(return_X_y=True), np.logspace(-4, 1, 11)
-shared = {"X": X, "y": y, "cv": 3, "scoring": "neg_log_loss"}
+# The rows come writer by writer. Unshuffled folds would test on other writers, and need the estimator's `cv`.
+shared = {"X": X, "y": y, "cv": KFold(3, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
 figure, ax = pyplot.subplots(layout="constrained")
 for solver in ("sgd", "saga", "svrg", "sarah", "adagrad", "adam", "aprox", "trish"):
     model = SGClassifier(solver=solver, max_iter=10, tol=None, random_state=0)

@@ -43,7 +43,7 @@ def numbers(label, text):
 
 def test_quickstart(example):
     r2, accuracy, streamed = numbers("R2|accuracy", example("quickstart"))
-    assert r2 == 0.518 and accuracy > 0.93 and streamed > 0.88
+    assert r2 == 0.516 and accuracy > 0.93 and streamed > 0.88
 
 
 def test_drift(example):

@@ -127,7 +127,8 @@ def main() -> None:
     shared, grid = {"max_iter": 5, "tol": None, "learning_rate": "constant"}, {"eta0": [1e-4, 1e-3, 1e-2]}
     searches = [GridSearchCV(kind("log_loss", **shared), grid) for kind in (SGClassifier, SGDClassifier)]
     show("`GridSearchCV` over `eta0`, 20,000 rows", [search.fit for search in searches], [(X, y)], 1)
-    pipelines = [make_pipeline(StandardScaler(), kind()) for kind in (SGClassifier, LogisticRegression)]
+    models = SGClassifier(alpha=1 / len(y)), LogisticRegression()  # The same objective.
+    pipelines = [make_pipeline(StandardScaler(), model) for model in models]
     show("A pipeline's `fit`, 20,000 rows", [pipeline.fit for pipeline in pipelines], [(X, y)], 1)
 
 

@@ -95,23 +95,14 @@ TABLES = {
 }
 
 
-def standard_units(X: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Apply sksg's scaling rule in NumPy. A sparse matrix is not centred, which the intercept absorbs."""
-    n, d = X.shape
-    if not sparse.issparse(X):
-        dense, peak = np.count_nonzero(X, axis=0) > 0.9 * n, np.maximum(X.max(axis=0), -X.min(axis=0))
-        centre = np.where(dense, X.mean(axis=0), 0)
-        Z = X - centre
-        scale = np.where(dense, np.sqrt(np.einsum("ij,ij->j", Z, Z) / n), peak)
-        scale[scale == 0] = 1
-        Z /= scale
-        return Z, centre, scale
-    scale = np.zeros(d)
-    np.maximum.at(scale, X.indices, np.abs(X.data))
-    if len(dense := np.flatnonzero(np.bincount(X.indices, minlength=d) > 0.9 * n)):
-        scale[dense] = X[:, dense].toarray().std(axis=0)
-    scale[scale == 0] = 1
-    return sparse.csr_matrix((X.data / scale[X.indices], X.indices, X.indptr), X.shape), np.zeros(d), scale
+def standard_units(X: Any, scale: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Return X over sksg's scales, and its centres. The intercept absorbs those, so any will do."""
+    if sparse.issparse(X):
+        return sparse.csr_matrix((X.data / scale[X.indices], X.indices, X.indptr), X.shape), 0 * scale
+    centre = np.where(np.count_nonzero(X, axis=0) > 2 / 3 * len(X), X.mean(axis=0), 0)
+    Z = X - centre
+    Z /= scale
+    return Z, centre
 
 
 def objective(task: Task, X: Any, y: np.ndarray, coef: Any, intercept: Any) -> float:
@@ -192,7 +183,9 @@ def compare(task: Task, X: Any, y: np.ndarray, standardize: bool) -> tuple[float
     Z, centre, scale, target, unit, middle, scaling = X, 0 * model.coef_.T, 1.0, y, 1.0, 0.0, 0.0
     coef, intercept = model.coef_, model.intercept_
     if standardize:
-        (Z, centre, scale), scaling = standard_units(X), race(lambda: standard_units(X), budget=0.1)[0]
+        # The peer pays for applying the scales, but not for measuring them.
+        scale = model.feature_scales_
+        (Z, centre), scaling = standard_units(X, scale), race(lambda: standard_units(X, scale), budget=0.1)[0]
         coef, intercept = coef * scale, intercept + coef @ centre
         if task.loss == "poisson":
             target, intercept = y / y.mean(), intercept - np.log(y.mean())

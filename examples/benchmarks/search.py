@@ -18,7 +18,9 @@ from sksg import SGClassifier
 
 
 def search(kind: type, epochs: int, n_jobs: int, seed: int = 0) -> GridSearchCV:
-    model = kind("log_loss", learning_rate="constant", max_iter=epochs, tol=None, random_state=seed)
+    model = kind(
+        "log_loss", alpha=1e-4, learning_rate="constant", max_iter=epochs, tol=None, random_state=seed
+    )
     return GridSearchCV(model, {"eta0": np.logspace(-4, -0.5, 8)}, cv=5, n_jobs=n_jobs)
 
 

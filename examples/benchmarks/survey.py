@@ -85,7 +85,8 @@ def rows(names: tuple[str, ...]) -> Iterator[dict[str, Any]]:
         (X, y), (loss, nearest, classes) = inputs(n, layout, dtype, task), TASKS[task]
         ours, theirs = (SGClassifier, SGDClassifier) if classes else (SGRegressor, SGDRegressor)
         for penalty in ("l2", "elasticnet" if dtype == "float64" else "l1"):
-            shared, brief = {"penalty": penalty, "random_state": 0}, {"max_iter": EPOCHS, "tol": None}
+            shared = {"penalty": penalty, "alpha": 1e-4, "random_state": 0}
+            brief = {"max_iter": EPOCHS, "tol": None}
             peers = [timings(theirs(nearest, **shared, **given), X, y, classes) for given in (brief, {})]
             for name in names:
                 model = ours(loss, solver=name, **shared, **({} if name == "auto" else brief))
