@@ -50,7 +50,7 @@ def sgd(case: Case) -> list[float]:
 def saga(case: Case) -> list[float]:
     if case.regression:
         return []
-    peer = LogisticRegression(solver="saga", C=1 / (ALPHA * len(case.y)), max_iter=EPOCHS, tol=0)
+    peer = LogisticRegression(solver="saga", alpha=ALPHA * len(case.y), max_iter=EPOCHS, tol=0)
     return speed_ups(case, peer, solver="saga")
 
 

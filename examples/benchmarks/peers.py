@@ -42,7 +42,7 @@ def _scikit_learn(task: Task, shape: tuple[int, int], n_outputs: int, is_sparse:
         # liblinear penalises the intercept, less so the larger its feature is.
         solvers[1:1] = ["liblinear"] if n_outputs == 1 and ratio in (0, 1) else []
         return each(
-            linear.LogisticRegression, solvers, C=1 / (alpha * n), l1_ratio=ratio, intercept_scaling=100
+            linear.LogisticRegression, solvers, alpha=alpha * n, l1_ratio=ratio, intercept_scaling=100
         )
     if loss == "poisson":
         return {} if ratio else each(linear.PoissonRegressor, [*narrow, "lbfgs"], alpha=alpha)

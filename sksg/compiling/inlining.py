@@ -6,13 +6,11 @@ the time of compiling a kernel.
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import extending
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -34,13 +32,13 @@ class _LinkOnlyCompiler(Compiler):
         return super().compile_extra(function)
 
 
-def overload(function: Callable[..., Any], **options: Any) -> Callable[[Function], Function]:
+def overload[Function](function: Callable[..., Any], **options: Any) -> Callable[[Function], Function]:
     """Like Numba's: the decorated function takes the arguments' types, and returns what to compile."""
     options |= {"pipeline_class": _LinkOnlyCompiler, "no_cfunc_wrapper": True}
     return extending.overload(function, jit_options=options, strict=False)
 
 
-def inlined(function: Function, **options: Any) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Let kernels call a function, which stays a plain one for Python."""
     overload(function, **options)(lambda *_: function)
     return function

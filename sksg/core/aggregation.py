@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     targets: Array
     weights: Array
 
-    def joined(self, other: "Tally") -> "Tally":
+    def joined(self, other: Tally) -> Tally:
         return Tally(*map(np.concatenate, zip(self, other, strict=True)))
 
 

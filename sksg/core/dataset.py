@@ -61,11 +61,11 @@ class Dataset:
     def class_totals(self, n_classes: int) -> Array:
         return fetched(np.bincount(self.class_numbers, self.weights, n_classes)).astype(np.float64)
 
-    def on_host(self) -> "Dataset":
+    def on_host(self) -> Dataset:
         """Return the sample with targets and weights that NumPy's users can read."""
         return replace(self, targets=fetched(self.targets), weights=fetched(self.weights))
 
-    def reweighted(self, by_class: Array | None = None) -> "Dataset":
+    def reweighted(self, by_class: Array | None = None) -> Dataset:
         """Apply any class weights, and leave out the rows that then have no weight."""
         weights = self.weights
         if by_class is not None:
@@ -79,16 +79,16 @@ class Dataset:
 
     # A sample that lies in blocks offers these too, and runs the functions on each block.
 
-    def total(self, function: Callable[["Dataset"], Any], add: Callable[[Any, Any], Any]) -> Any:
+    def total(self, function: Callable[[Dataset], Any], add: Callable[[Any, Any], Any]) -> Any:
         return function(self)
 
-    def changed(self, step: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+    def changed(self, step: Callable[[Dataset], Dataset]) -> Dataset:
         return step(self)
 
-    def problem(self, build: Callable[["Dataset"], Problem]) -> Problem:
+    def problem(self, build: Callable[[Dataset], Problem]) -> Problem:
         return build(self)
 
-    def split(self, fraction: float, seed: int, stratify: bool) -> tuple["Dataset", "Dataset"]:
+    def split(self, fraction: float, seed: int, stratify: bool) -> tuple[Dataset, Dataset]:
         """Set aside a share of the rows, by their numbers, so that X is not copied.
 
         A warm start has the same seed, so it never trains on the rows that it is judged by.
@@ -116,7 +116,7 @@ class Dataset:
         classes = self.class_numbers[self.rows]
         return self.rows[np.bincount(classes)[classes] > 1]
 
-    def without_and_only(self, rows: Array) -> tuple["Dataset", "Dataset"]:
+    def without_and_only(self, rows: Array) -> tuple[Dataset, Dataset]:
         chosen = np.isin(self.rows, rows)
         return replace(self, members=self.rows[~chosen]), replace(self, members=self.rows[chosen])
 

@@ -20,14 +20,14 @@ class Penalty:
     """The parameters that it applies to. A problem sets this, so as to leave out its intercepts."""
 
     @classmethod
-    def named(cls, name: str | None, alpha: float, l1_ratio: float | None) -> "Penalty":
+    def named(cls, name: str | None, alpha: float, l1_ratio: float | None) -> Penalty:
         """Read scikit-learn's parameters."""
         if name == "elasticnet" and l1_ratio is None:
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         ratio = float({"l1": 1.0, "elasticnet": l1_ratio, None: 0.0}.get(name) or 0.0)
         return cls(float(alpha) * ratio, float(alpha) * (1 - ratio)) if name else cls()
 
-    def times(self, factor: float) -> "Penalty":
+    def times(self, factor: float) -> Penalty:
         return Penalty(factor * self.l1, factor * self.l2, self.n_weights)
 
     def __bool__(self) -> bool:

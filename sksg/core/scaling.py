@@ -34,7 +34,7 @@ class Moments(NamedTuple):
     peak: Array
     """The largest magnitude."""
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         weight, gap = self.weight + other.weight, other.mean - self.mean
         old, new = self.weight / weight, other.weight / weight
         return Moments(
@@ -45,7 +45,7 @@ class Moments(NamedTuple):
             np.maximum(self.peak, other.peak),
         )
 
-    def held_near(self, known: "Moments") -> "Moments":
+    def held_near(self, known: Moments) -> Moments:
         """Keep within ten of the known deviations, so that one wild value cannot take the units with it."""
         reach = np.where(known.deviation() > 0, 10 * known.deviation(), np.inf)
         mean = self.mean.clip(known.mean - reach, known.mean + reach)
@@ -155,7 +155,7 @@ class Scaler:
             coef /= self.target.factor[:, None]
             intercept[:] = intercept / self.target.factor + self.target.centre
 
-    def same_units(self, other: "Scaler") -> bool:
+    def same_units(self, other: Scaler) -> bool:
         return _same(self.features, other.features) and _same(self.target, other.target)
 
     def from_user(self, coef: Array, intercept: Array) -> Array:
@@ -170,7 +170,7 @@ class Scaler:
             coef = coef / self.features.factor
         return np.concatenate([coef.T.ravel(), intercept])
 
-    def carried_over(self, x: Array, old: "Scaler", n_outputs: int, streaming: bool) -> Array:
+    def carried_over(self, x: Array, old: Scaler, n_outputs: int, streaming: bool) -> Array:
         """Express a model from `old` units in these, keeping its predictions.
 
         The exception, in a stream, is a column that turns out to vary far more than it seemed to.
@@ -193,4 +193,4 @@ class Scaler:
 def _same(first: Units | None, second: Units | None) -> bool:
     if first is None or second is None:
         return first is second
-    return all(map(np.array_equal, first, second))
+    return all(map(np.array_equal, first, second, strict=True))

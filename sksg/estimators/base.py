@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
 from sksg.backends import in_memory, is_lazy, on_host
 from sksg.core.dataset import Dataset
@@ -48,14 +48,11 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         return own.get("_stream"), own.get("_progress")
 
     def get_metadata_routing(self) -> Any:
-        """Return the requests for metadata. `groups` is requested if `cv` needs it."""
-        request = super().get_metadata_routing()
-        if request.fit.requests.get("groups") is False and get_routing_for_object(self.cv).consumes(
-            "split", ["groups"]
-        ):
-            request = get_routing_for_object(request)
+        """Return its own and its callbacks' requests. `groups` is requested if `cv` needs it."""
+        request, splitter = map(get_routing_for_object, (self._get_metadata_request(), self.cv))
+        if request.fit.requests.get("groups") is False and splitter.consumes("split", ["groups"]):
             request.fit.add_request(param="groups", alias=True)
-        return request
+        return self._add_callback_routing(MetadataRouter(owner=self).add_self_request(request))
 
     @exclusive
     @with_callbacks
@@ -94,8 +91,8 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("A validation set needs both X_val and y_val.")
         validation = None if X_val is None else Given(X_val, y_val, sample_weight_val)
-        call = Call(self, Given(X, y, sample_weight), streaming=False)
-        call.run(initial=(coef_init, intercept_init), validation=validation, groups=groups)
+        call = Call(self, Given(X, y, sample_weight), streaming=False, validation=validation)
+        call.run(initial=(coef_init, intercept_init), groups=groups)
         return self
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
@@ -128,7 +125,7 @@ class BaseSG(CallbackSupportMixin, FittedModel):
         if "coef_" not in self.__dict__ and "intercept_" not in self.__dict__:
             return False
         assert self._stream
-        return not all(map(np.array_equal, self._linear_model(), self._stream.coefficients()))
+        return not all(map(np.array_equal, self._linear_model(), self._stream.coefficients(), strict=True))
 
     def _close_stream(self) -> None:
         """Turn a running stream's state into that of any other fit."""

@@ -23,7 +23,7 @@ from sksg.inputs import labels
 _ZERO = np.zeros(())  # NumPy takes longer to convert a float than to compare one row with it.
 
 
-def _has_probabilities(estimator: "SGClassifier") -> bool:
+def _has_probabilities(estimator: SGClassifier) -> bool:
     if not getattr(LOSSES.get(estimator._loss), "probabilities", None):
         raise AttributeError(
             f"probability estimates are not available for loss={estimator._loss!r}. Use loss='log_loss', "

@@ -9,10 +9,8 @@ import os
 from collections.abc import Callable
 from functools import wraps
 from threading import RLock
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 from weakref import WeakSet
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Locks:
@@ -45,11 +43,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_all_locks)
 
 
-def exclusive(method: Method) -> Method:
+def exclusive[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a method that changes the estimator wait for any other."""
 
     @wraps(method)
-    def locked(self: "ThreadSafe", *arguments: Any, **keywords: Any) -> Any:
+    def locked(self: ThreadSafe, *arguments: Any, **keywords: Any) -> Any:
         with self._locks.writer:
             return method(self, *arguments, **keywords)
 

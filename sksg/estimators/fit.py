@@ -40,11 +40,14 @@ class Given(NamedTuple):
 
 
 class Call:
-    def __init__(self, estimator: Any, given: Given, streaming: bool) -> None:
+    def __init__(
+        self, estimator: Any, given: Given, streaming: bool, validation: Given | None = None
+    ) -> None:
         check_each(estimator, estimator._losses)
         if given.y is None:
             raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
         self._estimator, self._given, self._streaming = estimator, given, streaming
+        self._validation = validation
         self._resuming = estimator.__sklearn_is_fitted__() and (streaming or estimator.warm_start)
         self._backend, self._lazy = choose(estimator.backend, given.X), is_lazy(given.X)
         self._other_backend = (
@@ -53,19 +56,13 @@ class Call:
         self._scans_late = not (streaming or self._lazy)
         # Without callbacks, their tasks would take longer than a small epoch.
         self._callbacks = (
-            CallbackReporter(estimator, *given)
+            CallbackReporter(estimator, given, validation)
             if not streaming and hasattr(estimator, "_skl_callbacks")
             else None
         )
         self._draft: Any = estimator._draft()
 
-    def run(
-        self,
-        classes: Any = None,
-        initial: Model = (None, None),
-        validation: Given | None = None,
-        groups: Any = None,
-    ) -> None:
+    def run(self, classes: Any = None, initial: Model = (None, None), groups: Any = None) -> None:
         draft, streaming, resuming = self._draft, self._streaming, self._resuming
         if streaming and resuming and LOSSES[draft._loss].log_link != LOSSES[draft.loss].log_link:
             raise ValueError(
@@ -78,7 +75,7 @@ class Call:
             if streaming and method.solver.online:
                 with self._estimator._locks.table:
                     self._learn_online(method, form, dataset)
-            elif prepared := self._prepare(method, form, dataset, initial, validation, groups):
+            elif prepared := self._prepare(method, form, dataset, initial, groups):
                 plan, dataset, held_out, totals = prepared
                 report = partial(self._callbacks.epoch, draft) if self._callbacks else None
                 self._record_fit(plan, train(plan, dataset, held_out, report), totals, dataset.n_rows)
@@ -87,7 +84,7 @@ class Call:
         """Return the strengths, the model at each, and the features' scales and names. Commit nothing."""
         with self._backend.working_on(self._given.X):
             method, form, dataset = self._read(None)
-            prepared = self._prepare(method, form, dataset, (None, None), None, None)
+            prepared = self._prepare(method, form, dataset, (None, None), None)
             assert prepared
             plan, repacked_rows, *_ = prepared
             alphas, models, scaler = train_along_path(plan, repacked_rows, alphas)
@@ -123,7 +120,7 @@ class Call:
             raise ValueError("cv cannot split Dask input. Set cv=None, which estimates the held-out loss.")
 
     def _prepare(
-        self, method: Method, form: Form, dataset: Any, initial: Model, validation: Given | None, groups: Any
+        self, method: Method, form: Form, dataset: Any, initial: Model, groups: Any
     ) -> tuple[Plan, Any, Any, Array | None] | None:
         """Return the plan, its rows, the held-out ones and the class totals; or None without weight."""
         draft, streaming = self._draft, self._streaming
@@ -131,7 +128,7 @@ class Call:
         earlier = draft._progress if self._resuming else None
         totals = draft._class_totals(dataset, earlier if streaming else None)
         dataset, held_out = self._weighted(dataset, totals), None
-        if validation:
+        if validation := self._validation:
             encode = partial(draft._encode, name="y_val", n_outputs=form.n_outputs)
             held_out = self._dataset(validation, "_val", lambda y: (encode(y), form.n_outputs))[0]
             self._has_weight((held_out := self._weighted(held_out, totals)).weight, "sample_weight_val")

@@ -21,7 +21,7 @@ class Statistics(NamedTuple):
     targets: Moments | None = None
     sharing_limit: float = 0.0
 
-    def merged(self, other: "Statistics") -> "Statistics":
+    def merged(self, other: Statistics) -> Statistics:
         features, targets = (a.merged(b) if a and b else b for a, b in zip(self[:2], other[:2], strict=True))
         return Statistics(features, targets, max(self.sharing_limit, other.sharing_limit))
 

@@ -78,7 +78,7 @@ class Method(NamedTuple):
         """Return whether a fresh `fit` chooses the strength by its held-out loss."""
         return self.alpha is None and self.solver.chooses_alpha and p.tol is not None
 
-    def suited_to(self, X: Any) -> "Method":
+    def suited_to(self, X: Any) -> Method:
         """Let `solver="auto"` take account of another form of the same matrix."""
         if not self.job:
             return self

@@ -44,7 +44,7 @@ def where_the_data_is(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any
     return either
 
 
-def _is_linear(estimator: "FittedModel") -> bool:
+def _is_linear(estimator: FittedModel) -> bool:
     return not estimator._is_network and (
         estimator.__sklearn_is_fitted__() or not np.size(estimator.hidden_layer_sizes)
     )
@@ -75,7 +75,7 @@ class BuiltOnDemand:
             return own[self._name]
 
 
-def _stream_model(estimator: "FittedModel", stream: Stream, for_user: bool = True) -> dict[str, Any]:
+def _stream_model(estimator: FittedModel, stream: Stream, for_user: bool = True) -> dict[str, Any]:
     coef, intercept = stream.coefficients()
     if stream.loaded and for_user:
         coef, intercept = coef.copy("K"), intercept.copy()

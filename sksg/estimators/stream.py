@@ -51,7 +51,7 @@ class Stream:
     @classmethod
     def start(
         cls, p: Any, X: Any, n_outputs: int, settings: Settings, model: Model | None, earlier: Progress
-    ) -> "Stream":
+    ) -> Stream:
         """Carry on from a model, if any, and from what another solver has seen."""
         old, experience = earlier.scaler, np.broadcast_to(earlier.experience, n_outputs)
         scaler = replace(old, centres=settings.fit_intercept, log_link=settings.loss.log_link)
@@ -152,7 +152,7 @@ class Stream:
                 return False
             if self._codes:
                 y = [self._codes[label] for label in _as_list(y)]
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except ValueError, TypeError, KeyError, AttributeError:
             return False
         learner = self.learner
         X = plain_matrix(X, self._names, learner.width)

@@ -47,7 +47,7 @@ def _candidates(problem: Problem, x: Array) -> Iterator[Array]:
     jitter = _JITTER * np.eye(len(unit))
     try:
         ratios, directions = linalg.eigh(here + jitter, at_zero + jitter)
-    except (linalg.LinAlgError, ValueError):  # A Hessian from a sample of rows need not be definite.
+    except linalg.LinAlgError, ValueError:  # A Hessian from a sample of rows need not be definite.
         return
     coordinates = directions.T @ (at_zero @ (unit * curvature.shifted(x).ravel()))
     for count in {int(ratios.searchsorted(share * ratios[-1])) for share in _FLAT} - {0}:

@@ -55,7 +55,7 @@ class Loss:
         return self.has_optimum and bool(self.dual_form or self.implicit_step)
 
     @cache  # noqa: B019  Records last as long as the process.
-    def for_outputs(self, n_outputs: int) -> "Loss":
+    def for_outputs(self, n_outputs: int) -> Loss:
         """Return the record for this many outputs, in which `softmax` says whether it applies."""
         if not self.softmax:
             return self

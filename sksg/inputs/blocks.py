@@ -50,12 +50,12 @@ class BlockDataset:
     def problem(self, build: Callable[[Dataset], Problem]) -> Problem:
         return BlockProblem(self.blocks.then(build), self.counts)
 
-    def changed(self, step: Callable[[Dataset], Dataset]) -> "BlockDataset":
+    def changed(self, step: Callable[[Dataset], Dataset]) -> BlockDataset:
         """Apply a step that changes the rows or their weights. That takes a round."""
         blocks = self.blocks.then(step)
         return _counted(blocks, blocks.each(_size), self.X)
 
-    def split(self, fraction: float, seed: int, labelled: bool) -> tuple["BlockDataset", "BlockDataset"]:
+    def split(self, fraction: float, seed: int, labelled: bool) -> tuple[BlockDataset, BlockDataset]:
         """Blocks are too small to stratify, but each keeps the only row of a class."""
         kept, held_out = (self.changed(partial(_part, fraction, seed, labelled, side)) for side in (0, 1))
         if not (kept.counts and held_out.counts):

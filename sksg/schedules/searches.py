@@ -17,10 +17,10 @@ class Point(NamedTuple):
     gradient: Array
 
     @classmethod
-    def at(cls, problem: Problem, x: Array) -> "Point":
+    def at(cls, problem: Problem, x: Array) -> Point:
         return cls(x, *problem.value_and_gradient(x))
 
-    def descended(self, problem: Problem, step: float) -> "Point":
+    def descended(self, problem: Problem, step: float) -> Point:
         return Point.at(problem, problem.shrink(self.x - step * self.gradient, step))
 
 

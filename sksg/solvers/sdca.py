@@ -60,7 +60,7 @@ class SDCA(StepFree):
                 run.x[:] = 0
         yield from newton_epochs(problem, run)
 
-    def _ascent(self, problem: Problem, run: Run) -> Generator[Epoch, None, None]:
+    def _ascent(self, problem: Problem, run: Run) -> Generator[Epoch]:
         n, x = problem.n_rows, problem.zeros()
         sweep, rows = cast(RowByRow, problem).dual_sweeper(x), np.arange(n, dtype=np.uint32)
         trend, optimism = _Trend(), 1.0

@@ -37,7 +37,7 @@ def test_squared_error(n, d):
 def test_log_loss(task):
     X, y = make(task, n=60, d=10)
     alphas, losses = near_the_choice(SGClassifier().fit(X, y))
-    peers = (LogisticRegression(C=1 / (alpha * len(y))) for alpha in alphas)
+    peers = (LogisticRegression(alpha=alpha * len(y)) for alpha in alphas)
     predicted = (
         cross_val_predict(peer, standardized(X)[0], y, cv=LeaveOneOut(), method="predict_proba")
         for peer in peers

@@ -13,7 +13,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sksg import SGClassifier, SGRegressor, solvers
-from sksg.backends.arrays.network import passes, sweeper
+from sksg.backends.arrays.network import sweeper
+from sksg.backends.cpu.network import CpuNetwork
 from tests.samples import NAMES, TASKS, estimator, make, outputs, short_budget, stream
 
 GENERAL = [name for name in NAMES if solvers.registry.BY_NAME[name].takes_networks]
@@ -53,7 +54,7 @@ def problem_of(model, *data, **weights):
     ],
 )
 def test_derivatives(task, loss, activation, layout, monkeypatch):
-    monkeypatch.setattr(passes, "_NUMBERS_PER_BLOCK", 1)
+    monkeypatch.setattr(CpuNetwork, "device", CpuNetwork.device._replace(block=(1, 32)))
     (X, y), rng = make(task, n=80, density=DENSITY), np.random.default_rng(0)
     model = estimator(
         task, loss=loss, hidden_layer_sizes=(5, 4), activation=activation, alpha=0.1, epsilon=1.0

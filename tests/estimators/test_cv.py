@@ -34,7 +34,7 @@ def cross_validated_loss(model, X, y, weights, alpha):
     for training, held_out in check_cv(model.cv, y, classifier=labelled).split(X, y):
         own, others = weights[training], weights[held_out]
         if labelled:
-            peer = LogisticRegression(C=1 / (alpha * own.sum()), solver="newton-cholesky").fit(
+            peer = LogisticRegression(alpha=alpha * own.sum(), solver="newton-cholesky").fit(
                 Z[training], y[training], own
             )
             total += log_loss(

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingRegressor, StackingClassifier
 from sklearn.exceptions import FitFailedWarning
@@ -74,7 +74,7 @@ def test_a_diverging_candidate_stops_at_once_and_the_search_goes_on(capsys):
 
 @pytest.mark.parametrize("hidden", [(), (4,)])
 def test_a_monitor_scores_each_epochs_model(hidden):
-    (X, y), monitor = make(), ScoringMonitor(scoring="neg_log_loss")
+    (X, y), monitor = make(), ScoringMonitor(scoring_train="neg_log_loss")
     given = {"hidden_layer_sizes": hidden, "eta0": 0.01, "tol": None, "random_state": 0}
     model = SGClassifier(hidden_layer_sizes=(2,), max_iter=1, tol=None).fit(X[:, :2], y)
     model.set_params(max_iter=3, **given).set_callbacks(monitor).fit(X, y, sample_weight=2.0)
@@ -82,20 +82,32 @@ def test_a_monitor_scores_each_epochs_model(hidden):
         -log_loss(y, SGClassifier(max_iter=k, **given).fit(X, y).predict_proba(X)) for k in (1, 2, 3, 3)
     ]
     assert_allclose(
-        sorted(row["neg_log_loss"] for row in monitor.get_logs(select="most_recent").data), sorted(expected)
+        sorted(row["neg_log_loss"] for row in monitor.get_logs(select="most_recent").train_scores),
+        sorted(expected),
     )
     assert model.n_iter_ == 3 and not hasattr(model, "_callback_fit_ctx")
 
 
+def test_a_monitor_gets_the_weights_and_the_validation_set():
+    (X, y), weights = make(), np.arange(60) % 3
+    monitor = ScoringMonitor(scoring_train="neg_log_loss")
+    model = SGClassifier().set_callbacks(monitor).fit(X, y, sample_weight=weights)
+    last = monitor.get_logs(select="most_recent").train_scores[0]["neg_log_loss"]
+    assert last == pytest.approx(-log_loss(y, model.predict_proba(X), sample_weight=weights))
+    with config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val="neg_log_loss")
+        model.set_callbacks(monitor).fit(X[:40], y[:40], X_val=X[40:], y_val=y[40:])
+    last = monitor.get_logs(select="most_recent").val_scores[0]["neg_log_loss"]
+    assert last == pytest.approx(-log_loss(y[40:], model.predict_proba(X[40:])))
+
+
 def test_a_callback_may_stop_the_fit_or_fail_it():
-    class Stopper:
+    class Stopper(FitCallback):
         def __init__(self, ask):
             self.ask = ask
 
         def on_fit_task_end(self, estimator, context):
             return context.task_id == 1 and self.ask()
-
-        setup = teardown = on_fit_task_begin = lambda self, estimator, context: None
 
     X, y = make()
     model = SGClassifier(solver="saga").set_callbacks(Stopper(lambda: True)).fit(X, y)

@@ -29,7 +29,7 @@ def test_probabilities_and_class_weights_match_logistic_regression(task, class_w
     X, y = make(task, n=200)
     weights = np.random.default_rng(0).uniform(0.5, 2, 200)
     ours = SGClassifier(penalty=None, class_weight=class_weight, tol=1e-13).fit(X, y, sample_weight=weights)
-    peer = LogisticRegression(C=np.inf, class_weight=class_weight, tol=1e-12).fit(X, y, sample_weight=weights)
+    peer = LogisticRegression(alpha=0, class_weight=class_weight, tol=1e-12).fit(X, y, sample_weight=weights)
     assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-5)
     assert_allclose(ours.predict_log_proba(X), peer.predict_log_proba(X), atol=1e-4)
 

@@ -210,7 +210,7 @@ def test_counts_of_aggregated_rows_are(unit, layout):
     y = rng.random(len(X)) < special.expit(X @ [2.4, -1, 1] - 1)
     cells, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
     model = SGClassifier().fit(layout(cells[:, :3]), cells[:, 3], sample_weight=unit * counts)
-    assert_allclose(model.coef_, LogisticRegression(C=np.inf).fit(X, y).coef_, rtol=0.15)
+    assert_allclose(model.coef_, LogisticRegression(alpha=0).fit(X, y).coef_, rtol=0.15)
 
 
 def test_counts_in_regression():

@@ -252,7 +252,7 @@ def test_dates_are_refused_in_every_form(form):
 )
 def test_a_missing_date_is_no_number(form):
     durations = DAYS - DAYS[0]
-    durations[3] = np.timedelta64("NaT")
+    durations[3] = np.timedelta64("NaT", "D")
     with pytest.raises(ValueError, match=r"missing values \(NaT\)"):
         SGRegressor().fit(durations[:, None], y)
     with pytest.raises(ValueError, match="dates or durations"):

@@ -22,7 +22,7 @@ _GRAM_CHUNK = 2**24  # Numbers: 128 MB.
 class BlockCurvature(SampledCurvature):
     """Hessians are float64, since float32 would lose the directions of columns that are nearly alike."""
 
-    def __init__(self, problem: "BlockLinear") -> None:
+    def __init__(self, problem: BlockLinear) -> None:
         origin = problem.within_storage(problem.far_origin())
         super().__init__(problem, origin, problem.constant_columns())
         self._X: Matrix = problem.X

@@ -89,7 +89,7 @@ class ArrayLinear(LinearProblem):
         whole = self._order if self._members is None else None
         self.reader = ArrayReader(columns, whole, self.device, self.losses)
 
-    def curvature(self) -> "ArrayCurvature":
+    def curvature(self) -> ArrayCurvature:
         return ArrayCurvature(self, self.units.centre if self.units else self.far_origin())
 
     def constant_columns(self) -> Array:

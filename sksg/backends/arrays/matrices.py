@@ -22,9 +22,9 @@ class Library(NamedTuple):
     """Makes a NumPy array of one of its arrays."""
     matmul: Callable[[Array, Array], Array]
     """Multiplies two stacks of matrices, which may be views in either order."""
-    csr: Callable[["Csr"], Any]
+    csr: Callable[[Csr], Any]
     """Makes its own sparse matrix, over the same arrays."""
-    gather: Callable[["Matrix", Array, "Transform", Array], None]
+    gather: Callable[[Matrix, Array, Transform, Array], None]
     """Writes the transformed entries that some rows store to the start of the lines of an array."""
 
 
@@ -62,7 +62,7 @@ class Matrix(ABC):
         return np.dtype(np.float64)
 
     @abstractmethod
-    def block(self, rows: slice | Array, transform: Transform, precision: np.dtype) -> "Matrix":
+    def block(self, rows: slice | Array, transform: Transform, precision: np.dtype) -> Matrix:
         """Return some rows. They are a view if they are a slice, and need no change."""
 
     @abstractmethod
@@ -85,7 +85,7 @@ class Dense(Matrix):
     def precision(self) -> np.dtype:
         return self.dtype if self.data.size >= _LEAST_SINGLE else super().precision
 
-    def block(self, rows: slice | Array, transform: Transform, precision: np.dtype) -> "Dense":
+    def block(self, rows: slice | Array, transform: Transform, precision: np.dtype) -> Dense:
         xp = self.library.xp
         if isinstance(rows, slice) and precision == self.dtype and not transform.changes_entries():
             data = self.data[rows]
@@ -122,7 +122,7 @@ class Csr(Matrix):
     indices: Array
     indptr: Array
 
-    def block(self, rows: slice | Array, transform: Transform, precision: np.dtype) -> "Csr":
+    def block(self, rows: slice | Array, transform: Transform, precision: np.dtype) -> Csr:
         block, (origin, factor, squared) = self._rows(rows), transform
         data = block.data.astype(precision, copy=False)
         data = data - origin[block.indices] if len(origin) else data
@@ -146,7 +146,7 @@ class Csr(Matrix):
         """A single column takes the routine for vectors, which is quicker."""
         return (matrix @ columns[:, 0])[:, None] if columns.shape[1] == 1 else matrix @ columns
 
-    def _rows(self, rows: slice | Array) -> "Csr":
+    def _rows(self, rows: slice | Array) -> Csr:
         """The libraries' own row indexing takes time for every row of the matrix."""
         xp = self.library.xp
         places: Any

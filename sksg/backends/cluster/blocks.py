@@ -108,10 +108,10 @@ class Blocks:
     raw: list[Any]
     prepare: tuple[Callable[[Any], Any], ...] = ()
 
-    def then(self, step: Callable[[Any], Any]) -> "Blocks":
+    def then(self, step: Callable[[Any], Any]) -> Blocks:
         return Blocks(self.raw, (*self.prepare, step))
 
-    def only(self, chosen: Sequence[int]) -> "Blocks":
+    def only(self, chosen: Sequence[int]) -> Blocks:
         return Blocks([self.raw[k] for k in chosen], self.prepare)
 
     def each(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> tuple[Any, ...]:

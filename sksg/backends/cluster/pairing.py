@@ -68,7 +68,7 @@ class Extent(NamedTuple):
     """Each hash times its position."""
 
     @classmethod
-    def of(cls, block: Any) -> "Extent":
+    def of(cls, block: Any) -> Extent:
         if not hasattr(block, "iloc"):
             return cls(block.shape[0] if hasattr(block, "shape") else len(block))
         from pandas.util import hash_pandas_object
@@ -76,7 +76,7 @@ class Extent(NamedTuple):
         hashes = hash_pandas_object(block.index).to_numpy()
         return cls(len(block), int(hashes.sum()), int(hashes @ np.arange(len(block), dtype=np.uint64)))
 
-    def __add__(self, later: Any) -> "Extent":
+    def __add__(self, later: Any) -> Extent:
         if self.labels is None or later.labels is None:
             return Extent(self.length + later.length)
         order = self.order + later.order + self.length * later.labels

@@ -13,7 +13,7 @@ MAX_TABLE = 2**32  # Bytes.
 
 
 class SweepingNetwork(NetworkProblem):
-    def _sweeper(self, sweep: Sweep, importances: Array) -> "NetworkSweeper":
+    def _sweeper(self, sweep: Sweep, importances: Array) -> NetworkSweeper:
         return NetworkSweeper(self, sweep, importances)
 
 

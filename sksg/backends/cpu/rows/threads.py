@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from threading import Event
-from typing import TypeVar
 
 from sksg.backends.cpu.rows.blas import blas_threads, cores, thread_count
 
-Result = TypeVar("Result")
 Pieces = Iterator[tuple[int, int]]
 
 _WORK_PER_PIECE = 2**24  # Multiply-adds; some tens of milliseconds at most.
@@ -20,7 +18,7 @@ def piece_length(work_per_item: float) -> int:
     return max(1, int(_WORK_PER_PIECE / work_per_item))
 
 
-def share_out(
+def share_out[Result](
     task: Callable[[Pieces], Result],
     n_items: int,
     work_per_item: float,

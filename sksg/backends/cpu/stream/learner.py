@@ -59,7 +59,7 @@ class OnlineLearner:
     @classmethod
     def start(
         cls, X: Any, n_outputs: int, settings: Settings, given: StartingModel | None = None
-    ) -> "OnlineLearner":
+    ) -> OnlineLearner:
         width, dense, moments = X.shape[1], isinstance(X, np.ndarray), given and given.scaler.feature_moments
         seen = given.coef.any(axis=0) | (moments.peak > 0 if moments else False) if given else EMPTY
         known = np.arange(width) if dense else np.flatnonzero(seen)
