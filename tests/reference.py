@@ -112,7 +112,7 @@ def standardized(X, weights=None):
     centre, scale = np.where(share.round(9) > round(2 / 3, 9), mean, 0), np.ones(X.shape[1])
     for j in np.flatnonzero(share):
         constant = deviation[j] <= 1e-11 * abs(mean[j])
-        scale[j] = np.abs(X[:, j]).max() if constant else deviation[j] / np.sqrt(share[j])
+        scale[j] = np.abs(X[:, j]).max() if constant else deviation[j] * np.sqrt((1 + 0.05 / share[j]) / 1.05)
     return (X - centre) / scale, centre, scale
 
 

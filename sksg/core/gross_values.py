@@ -36,7 +36,7 @@ _FARTHEST = 1e30  # Scales, that a value may lie from zero. Hessians square it.
 
 def bulk_of_features(moments: Moments, rows: HostRows) -> Moments:
     """Zeros stay as they are, so that an amount with many zeros is judged by its other values."""
-    scales = moments.scales()
+    scales = moments.sizes()
     suspects = _suspects(moments, scales)
     if len(suspects):
         glance = rows.spaced(_GLANCE).X[:, suspects]

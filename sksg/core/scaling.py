@@ -8,6 +8,7 @@ import numpy as np
 
 from sksg.core.problem import Array
 from sksg.core.shared_scale import sharing
+from sksg.formulas.scaling import feature_scale
 
 # A column with more non-zeros is centred. That helps steps, and changes no optimum. Sparse rows then list
 # its zeros too. The margin keeps exactly this share on one side, however the weights round.
@@ -57,7 +58,7 @@ class Moments(NamedTuple):
         deviation[deviation <= rounding * np.abs(self.mean)] = 0
         return deviation
 
-    def scales(self, rounding: float = ROUNDING) -> Array:
+    def sizes(self, rounding: float = ROUNDING) -> Array:
         """Return the deviation over the root of the share of non-zeros.
 
         For a full column that is the deviation, and for a rare one the size of its non-zeros.
@@ -107,9 +108,10 @@ class Scaler:
         moments = self.feature_moments
         if moments is None:
             return None
-        scale = moments.scales(self.rounding)
+        sizes = moments.sizes(self.rounding)
+        scale = feature_scale(sizes, moments.nonzero)
         if self.sharing_limit:
-            shared, common = sharing(moments.nonzero, scale, self.sharing_limit)
+            shared, common = sharing(moments.nonzero, sizes, self.sharing_limit)
             scale[shared] = common
         if not scale.all():
             scale = np.where(scale > 0, scale, np.where(moments.peak > 0, moments.peak, 1.0))

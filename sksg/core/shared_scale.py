@@ -22,7 +22,7 @@ GLANCE = 200
 def sharing(nonzero: Array, scales: Array, limit: float) -> tuple[Array, float]:
     """Mark the columns that share a scale, among those whose share of non-zeros is below `limit`.
 
-    Also return the scale: about the size of a typical non-zero, so that a row is like one of indicators.
+    Also return the scale: about the size of a typical non-zero.
     """
     rare = (nonzero < _RARE) & (scales > 0)
     if not rare.any():

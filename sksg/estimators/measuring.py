@@ -44,7 +44,7 @@ class Measure(NamedTuple):
         rows, limit, targets = HostRows(dataset, device.take_rows), 0.0, None
         if self.finds_shared_scale and shared_scale.may_share(features.nonzero):
             glance = rows.spaced(shared_scale.GLANCE).X
-            limit = shared_scale.sharing_limit(features.nonzero, features.scales(), glance)
+            limit = shared_scale.sharing_limit(features.nonzero, features.sizes(), glance)
         if self.features_by_bulk:
             features = bulk_of_features(features, rows)
         if self.regression:

@@ -20,6 +20,7 @@ from sksg.compiling.jit import Kernel
 from sksg.core.problem import Array
 from sksg.core.scaling import LARGEST, LAST_DIGITS
 from sksg.formulas.ftrl import averaged
+from sksg.formulas.scaling import feature_scale
 from sksg.formulas.strength import closed_form
 
 WARM_UP = 30  # Rows, until which the statistics are too rough to rely on.
@@ -89,9 +90,8 @@ def rescale(state: State, slot: int) -> None:
     scale = _SPREAD * deviation if read(line, at.CENTRE) != 0 else peak
     if scale < 1 / LARGEST:
         return
-    stated = (
-        deviation * math.sqrt(total / max(read(line, at.NONZERO), total / LARGEST)) if deviation else peak
-    )
+    share = max(read(line, at.NONZERO) / total, 1 / LARGEST)
+    stated = feature_scale(deviation / math.sqrt(share), share) if deviation else peak
     if len(state.factors):
         stated = 1 / state.factors[get(state.lists, slot, slot)]
     write(line, at.RATIO, (stated if tally[at.STANDARDIZE] or len(state.factors) else 1.0) / scale)
