@@ -20,7 +20,7 @@ from sksg.backends.cpu.rows.compressing import compressed
 from sksg.backends.cpu.rows.scans import all_finite, inspect_indices
 from sksg.backends.cpu.stream.learner import OnlineLearner, Settings
 from sksg.backends.cpu.stream.transfer import StartingModel
-from sksg.backends.leave_one_out.choice import held_out_estimate
+from sksg.backends.leave_one_out.choice import exact_ridge, held_out_estimate
 
 __all__ = [
     "ARRAYS",
@@ -38,6 +38,7 @@ __all__ = [
     "blas_threads",
     "choose",
     "compressed",
+    "exact_ridge",
     "held_out_estimate",
     "in_memory",
     "inspect_indices",

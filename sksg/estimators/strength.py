@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksg.backends import held_out_estimate
+from sksg.backends import exact_ridge, held_out_estimate
 from sksg.core.aggregation import observation_weight
 from sksg.core.problem import Array, Problem
 from sksg.core.scaling import Scaler
@@ -19,7 +19,7 @@ from sksg.estimators.sample import Sample
 from sksg.estimators.splits import Split
 from sksg.fitting.strength.choosing import Choice, Chooser
 from sksg.fitting.strength.cross_validation import cross_validated
-from sksg.fitting.strength.path import Path, RefittedPath, SmoothedDualPath
+from sksg.fitting.strength.path import ClosedFormPath, Path, RefittedPath, SmoothedDualPath
 from sksg.fitting.strength.search import alpha_at, level_of
 from sksg.formulas.strength import closed_form
 from sksg.solvers.base import Epoch
@@ -81,14 +81,16 @@ def _closed_form(plan: Plan, scaler: Scaler, n_rows: int) -> float:
 
 
 def _searched(sample: Sample) -> Strength:
-    plan, scaler, path = sample.plan, sample.scaler, _path(sample)
+    plan, scaler = sample.plan, sample.scaler
     assert scaler.feature_moments and scaler.features
     strongest = level_of(_STRONGEST * max(scaler.spread()[0], 1))
     n_rows = _ROWS_FOR_SPLITS if plan.splits else sample.n_rows
     first = level_of(_FIRST_TRIAL * _closed_form(plan, scaler, n_rows))
     weight = observation_weight(sample.dataset, plan.backend.device.take_rows, scaler.features.factor)
-    estimate = partial(held_out_estimate, sample.problem, scaler.feature_moments.nonzero, weight)
-    chooser = Chooser(path, strongest, weight, estimate)
+    given = sample.problem, scaler.feature_moments.nonzero, weight
+    ridge = None if plan.splits else exact_ridge(*given)
+    path = ClosedFormPath(sample.problem, plan.method.penalty, ridge.optimum) if ridge else _path(sample)
+    chooser = Chooser(path, strongest, weight, lambda: ridge or held_out_estimate(*given))
     if plan.splits:
         folds = [partial(_fold, sample, split) for split in plan.splits]
         choice = cross_validated(folds, path, first, strongest, chooser.far_minimum)

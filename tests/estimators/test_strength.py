@@ -31,7 +31,10 @@ ONE_EPOCH = {"max_iter": 1, "tol": None}
 def closed_form(X, n_scores=1, l1_ratio=0.0):
     """As docs/estimators.md gives it."""
     variances, n = standardized(X)[0].var(axis=0), len(X)
-    ridge, lasso = variances.sum() / (20 * n_scores * n), 0.05 * np.sqrt(variances.mean() / n)
+    ridge, lasso = (
+        variances.sum() * min(variances.sum(), 100) ** 0.5 / (250 * n_scores * n),
+        0.05 * np.sqrt(variances.mean() / n),
+    )
     return 1 / (l1_ratio / lasso + (1 - l1_ratio) / ridge)
 
 

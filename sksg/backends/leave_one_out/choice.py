@@ -6,6 +6,7 @@ from sksg.backends.arrays.linear import ArrayLinear
 from sksg.backends.cpu.passes.linear import CpuPasses
 from sksg.backends.leave_one_out.diagonal import DiagonalLeaveOneOut
 from sksg.backends.leave_one_out.exact import ExactLeaveOneOut
+from sksg.backends.leave_one_out.ridge import RidgeLeaveOneOut
 from sksg.core.curvature import HeldOutEstimate
 from sksg.core.dataset import MOST_COPIED
 from sksg.core.problem import Array
@@ -15,18 +16,33 @@ _EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
 # Of the rows whose leaving out is estimated. A dozen arrays hold a number per score, so those are limited
 # too, down to the rows that a mean needs.
 _LEAST_ROWS, _MOST_SCORES, _ROWS_FOR_A_MEAN = 1000, 2**20, 200
+_ROWS_PER_FEATURE = 5  # With more, one Hessian prices every strength, at less cost.
 
 
 def held_out_estimate(problem: Any, nonzero: Array, observation: float) -> HeldOutEstimate:
     """`problem` is linear, and its features have these shares of non-zeros."""
-    n, outputs = problem.n_rows, problem.n_parameters - problem.n_penalised
-    width = problem.n_penalised // outputs
-    cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n * nonzero.sum())
-    if isinstance(problem, ArrayLinear):
-        return ExactLeaveOneOut(problem, problem, nonzero, observation)
-    if cheap and n * width <= MOST_COPIED and n * outputs <= _MOST_SCORES:
-        dataset, objective = problem.on_host(n, n)
-        dataset.X = dataset.X.toarray() if hasattr(dataset.X, "indptr") else dataset.X
-        return ExactLeaveOneOut(problem, ArrayLinear(dataset, objective), nonzero, observation)
+    if local := _copied(problem, nonzero):
+        return ExactLeaveOneOut(problem, local, nonzero, observation)
+    outputs = problem.n_parameters - problem.n_penalised
     dataset, objective = problem.on_host(max(_ROWS_FOR_A_MEAN, _MOST_SCORES / outputs), _LEAST_ROWS)
     return DiagonalLeaveOneOut(problem, CpuPasses(dataset, objective), nonzero, observation)
+
+
+def exact_ridge(problem: Any, nonzero: Array, observation: float) -> RidgeLeaveOneOut | None:
+    """Return the estimate that needs no fits, if the problem has one and is wide enough to need it."""
+    suits = problem.loss.quadratic and not problem.l1 and problem.n_rows < _ROWS_PER_FEATURE * len(nonzero)
+    local = _copied(problem, nonzero) if suits else None
+    return RidgeLeaveOneOut(problem, local, nonzero, observation) if local else None
+
+
+def _copied(problem: Any, nonzero: Array) -> ArrayLinear | None:
+    """Return the problem over a dense copy of X, if exact leverages are cheap."""
+    if isinstance(problem, ArrayLinear):
+        return problem
+    n, width, outputs = problem.n_rows, len(nonzero), problem.n_parameters - problem.n_penalised
+    cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n * nonzero.sum())
+    if not (cheap and n * width <= MOST_COPIED and n * outputs <= _MOST_SCORES):
+        return None
+    dataset, objective = problem.on_host(n, n)
+    dataset.X = dataset.X.toarray() if hasattr(dataset.X, "indptr") else dataset.X
+    return ArrayLinear(dataset, objective)

@@ -14,6 +14,7 @@ from sksg.core.curvature import Curvature, Evaluation
 from sksg.core.problem import Array, Problem
 
 DAMPING = 1e-2  # Gives some curvature to a row whose loss is straight, or bends the wrong way.
+LEAST_REST = 1e-12  # Of a row's leverage from 1. Less is rounding.
 _LARGEST_RISE = 30  # Times the all-zero model's loss. So one row with a gross value cannot decide alone.
 # L1 holds a weight like an L2 penalty of some stiffness times `l1 / |w|`. Without any, a weight that rests on
 # one row would go through zero, and on without limit, once that row is left out. These were fitted to real

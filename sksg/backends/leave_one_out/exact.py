@@ -3,11 +3,10 @@
 import numpy as np
 
 from sksg.backends.arrays.linear import ArrayLinear
-from sksg.backends.leave_one_out.estimate import LeaveOneOut, Optimum
+from sksg.backends.leave_one_out.estimate import LEAST_REST, LeaveOneOut, Optimum
 from sksg.core.algebra import TINY, Inverse
 from sksg.core.problem import Array, Problem
 
-_LEAST_REST = 1e-12  # Of a row's leverage from 1. Less is rounding.
 # The share of that rest which the other classes may take, under L1 alone. Their sum is only rough: at 0.2 the
 # search separates noisy rows, and at 0.5 it is too cautious on separable ones.
 _MOST_LOWERING = 0.4
@@ -40,7 +39,7 @@ class ExactLeaveOneOut(LeaveOneOut):
         if curvature.coupled and (l1 := self._problem.l1):
             joint = _joint_rest(leverages / _redundancy(ridge, outputs), second)
             rest = joint.clip(rest * (1 - _MOST_LOWERING * l1 / (l1 + self._problem.l2)), rest)
-        return variances / np.maximum(rest, _LEAST_REST)
+        return variances / np.maximum(rest, LEAST_REST)
 
 
 def _redundancy(ridge: Array | float, outputs: int) -> float:

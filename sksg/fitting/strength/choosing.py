@@ -14,7 +14,7 @@ from sksg.fitting.strength.search import WEAKEST, Search, Trial, unusual_decades
 from sksg.solvers.newton.reuse import MAX_MATRIX
 
 # The most by which the held-out loss may exceed the training loss, as a share of it, for one Hessian to do.
-_MOST_OPTIMISM, _MOST_QUADRATIC_OPTIMISM = 0.05, 0.4
+_MOST_OPTIMISM, _MOST_QUADRATIC_OPTIMISM = 0.15, 0.4
 _NEAR = 0.02  # A change of the loss, as a share of it, that the quadratic model can be trusted with.
 _MOST_MODELS = 10
 _EXACT_WORK = 1e9  # Multiply-adds, up to which that Hessian uses every row, whatever the form of X.

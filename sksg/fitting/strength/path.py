@@ -102,6 +102,21 @@ class Path:
         return max(self._accuracy * value, _PERFECT * self.ceiling)
 
 
+class ClosedFormPath(Path):
+    """For a problem whose optimum at any strength is known."""
+
+    def __init__(self, problem: Problem, unit: Penalty, optimum: Callable[[], Array]) -> None:
+        """`optimum()` is that of the problem as it then is."""
+        super().__init__(problem, unit)
+        self._optimum = optimum
+
+    def solve(self, level: int, guess: Array | None = None) -> Evaluation:
+        self.steps.change_penalty(self.unit.times(alpha_at(level)))
+        return self.curvature.at(self._optimum())
+
+    start = solve
+
+
 class RefittedPath(Path):
     """For a solver that is quicker from zero than Newton's method is from the neighbouring optimum."""
 
