@@ -26,7 +26,7 @@ from sksg.solvers.base import Epoch
 from sksg.solvers.newton.reuse import MAX_MATRIX
 
 _STRONGEST = 10  # Times the features' total variance, which bounds the curvature: the model is then flat.
-_FIRST_TRIAL = 2  # Times the closed form. A stronger penalty is quicker to fit.
+_FIRST_TRIAL = 6  # Times the closed form. A stronger penalty is quicker to fit.
 _ROWS_FOR_SPLITS = 1000  # Cross-validation starts as for this many, so that weights act as repeated rows do.
 _MOST_ROUGH_EPOCHS = 200  # Bounds the cost of a trial at a weak penalty, where dual ascent is slow.
 

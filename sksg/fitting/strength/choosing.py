@@ -17,7 +17,9 @@ from sksg.solvers.newton.reuse import MAX_MATRIX
 _MOST_OPTIMISM, _MOST_QUADRATIC_OPTIMISM = 0.15, 0.4
 _NEAR = 0.02  # A change of the loss, as a share of it, that the quadratic model can be trusted with.
 _MOST_MODELS = 10
-_EXACT_WORK = 1e9  # Multiply-adds, up to which that Hessian uses every row, whatever the form of X.
+# Up to these multiply-adds and rows, that Hessian uses every row, whatever the form of X. With more rows, the
+# strengths that a sample could confuse give the same model.
+_EXACT_WORK, _EXACT_ROWS = 1e9, 2**17
 _NEGLIGIBLE = 0.02  # Of one parameter's effect on the held-out loss.
 # Each unusual decade must gain a share of the loss or some parameters' worth.
 _CAUTIOUS_SHARE, _CAUTIOUS_PARAMETERS = 0.05, 3
@@ -84,7 +86,7 @@ class Chooser:
 
     def _by_hessian(self, level: int, here: Evaluation) -> tuple[Search, QuadraticEstimate]:
         problem, steps = self._problem, self._path.steps
-        exact = problem.n_rows * problem.n_parameters**2 <= _EXACT_WORK
+        exact = problem.n_rows <= min(_EXACT_ROWS, _EXACT_WORK / problem.n_parameters**2)
         model = steps.hessian.as_matrix(here, steps.state["damping"], exact)
         estimate = QuadraticEstimate(self._path, model, here, self._per_parameter)
         search = self._search(estimate)
