@@ -61,6 +61,32 @@ REGRESSION = {
     "UScrime": ("MASS", "y"),
     "Wage": ("ISLR", "wage", "logwage"),
 }
+# No constant of the library was fitted to these.
+_UNTUNED_CLASSIFICATION = {
+    "birthwt": ("MASS", "low", "bwt"),
+    "Chile": ("carData", "vote"),
+    "ischemic_stroke": ("modeldata", "stroke"),
+    "Mroz": ("carData", "lfp"),
+    "olive": ("dslabs", "area", "region"),
+    "scat": ("modeldata", "Species"),
+    "Smarket": ("ISLR", "Direction", "Today"),
+    "stackoverflow": ("modeldata", "Remote"),
+    "steroidogenic_toxicity": ("modeldata", "class"),
+    "SwissLabor": ("AER", "participation"),
+    "wa_churn": ("modeldata", "churn"),
+}
+_UNTUNED_REGRESSION = {
+    "bdims": ("openintro", "wgt"),
+    "biomass": ("modeldata", "HHV", "sample", "dataset"),
+    "Cars93": ("MASS", "Price", "Min.Price", "Max.Price", "Model", "Make"),
+    "CASchools": ("AER", "math", "read", "district", "school"),
+    "Credit": ("ISLR", "Balance", "ID"),
+    "deliveries": ("modeldata", "time_to_delivery"),
+    "HousePrices": ("AER", "price"),
+}
+UNTUNED = {*_UNTUNED_CLASSIFICATION, *_UNTUNED_REGRESSION}
+CLASSIFICATION |= _UNTUNED_CLASSIFICATION
+REGRESSION |= _UNTUNED_REGRESSION
 
 
 def frame(package: str, name: str) -> pd.DataFrame:

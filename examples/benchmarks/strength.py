@@ -65,14 +65,14 @@ def compare(X: np.ndarray, y: np.ndarray, regression: bool, n_splits: int) -> tu
     return np.mean(losses, axis=0), [default, min(theirs), fixed]
 
 
-def rows(only: str, n_splits: int) -> Iterator[tuple[bool, list[float]]]:
+def rows(only: str, n_splits: int) -> Iterator[tuple[str, list[float]]]:
     for name in filter(re.compile(only).search, tables.CLASSIFICATION | tables.REGRESSION):
         (X, y), regression = tables.load(name), name in tables.REGRESSION
         losses, (default, peer, fixed) = compare(X, y, regression, n_splits)
         ratios = [*(losses[:2] + FLOOR) / (losses[2] + FLOOR), peer / default, default / fixed]
         times = " | ".join(f"{1e3 * seconds:.1f}" for seconds in (default, peer, fixed))
         print(line(name, ratios, f"{X.shape[0]:,} x {X.shape[1]:,} | {losses[0]:.3f}", times), flush=True)
-        yield regression, ratios
+        yield name, ratios
 
 
 def line(label: str, ratios: Any, about: str = " | ", times: str = " | | ") -> str:
@@ -87,8 +87,14 @@ def main(only: str = "", n_splits: str = "3") -> None:
     )
     print("|---|---" + "|--:" * 8 + "|")
     found = list(rows(only, int(n_splits)))
-    for label, kinds in (("classification", {False}), ("regression", {True}), ("all", {False, True})):
-        if ratios := [each for regression, each in found if regression in kinds]:
+    groups = {
+        "classification": tables.CLASSIFICATION,
+        "regression": tables.REGRESSION,
+        "untuned": tables.UNTUNED,
+        "all": dict(found),
+    }
+    for label, names in groups.items():
+        if ratios := [each for name, each in found if name in names]:
             (default, saga, _, cost), least_speed = np.max(ratios, axis=0), np.min(ratios, axis=0)[2]
             print(line(f"**Geometric mean, {label}**", geometric_mean(ratios)))
             print(line(f"**Worst, {label}**", (default, saga, least_speed, cost)))

@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
 FOLDS = 5
+WEAKEST = 1e-3  # Of the strength that empties the model, as in scikit-learn. adelie's own 0.1 fits poorly.
 Predict = Callable[[np.ndarray], np.ndarray]
 """Gives amounts, or the second class's probabilities."""
 
@@ -28,7 +29,9 @@ def adelie(regression: bool, ratio: float, X: np.ndarray, y: np.ndarray) -> Pred
     library, X = import_module("adelie"), np.asfortranarray(X)
     family = (library.glm.gaussian if regression else library.glm.binomial)(y.astype(float))
     given = {"alpha": ratio, "progress_bar": False}
-    state = library.cv.cv_grpnet(X, family, n_folds=FOLDS, seed=0, **given).fit(X, family, **given)
+    state = library.cv.cv_grpnet(X, family, n_folds=FOLDS, seed=0, min_ratio=WEAKEST, **given).fit(
+        X, family, **given
+    )
     link = np.asarray if regression else expit
     return lambda X: link(X @ state.betas[-1].toarray()[0] + state.intercepts[-1])
 
@@ -41,7 +44,7 @@ def glum(regression: bool, ratio: float, X: np.ndarray, y: np.ndarray) -> Predic
 def celer(regression: bool, ratio: float, X: np.ndarray, y: np.ndarray) -> Predict:
     """Its own cross-validating estimators do not run with this scikit-learn, so this uses their path."""
     path = partial(import_module("celer").celer_path, pb="lasso", l1_ratio=ratio, tol=1e-4)
-    alphas = np.abs(y @ X).max() / (len(y) * ratio) * np.geomspace(1, 1e-3, 100)
+    alphas = np.abs(y @ X).max() / (len(y) * ratio) * np.geomspace(1, WEAKEST, 100)
     errors = sum(
         np.square(X[test] @ path(X[train], y[train], alphas=alphas)[1] - y[test, None]).sum(axis=0)
         for train, test in KFold(FOLDS).split(X)

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import clone
 from sklearn.linear_model import Lasso, LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from sksg import SGClassifier, SGRegressor
 from tests.reference import standardized
-from tests.samples import make
+from tests.samples import estimator, make
 
 
 def ridge_losses(X, y, alphas):
@@ -31,6 +32,20 @@ def test_squared_error(n, d):
     y += np.random.default_rng(1).normal(size=n) * y.std() / 2
     path = SGRegressor().fit(X, y).path_
     assert_allclose(path["loss"], ridge_losses(X, y, path["alpha"]), rtol=0.01)
+
+
+@pytest.mark.parametrize("d", [20, 100])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("task", ["multioutput", "multiclass"])
+def test_the_eigendecomposition_gives_what_refitting_gives(task, fit_intercept, d, monkeypatch):
+    (X, y), weights = make(task, 50, d, density=0.6), np.arange(50) % 4
+    model = estimator(task, loss="squared_error", fit_intercept=fit_intercept)
+    quick = clone(model).fit(X + 1, y, sample_weight=weights)
+    monkeypatch.setattr("sksg.estimators.strength.exact_ridge", lambda *_: None)
+    model.fit(X + 1, y, sample_weight=weights)
+    assert quick.n_iter_ == 1 and quick.alpha_ == model.alpha_
+    assert_allclose(quick.path_["loss"], model.path_["loss"], rtol=0.01)
+    assert_allclose(quick.coef_, model.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
