@@ -10,7 +10,7 @@ from sksg import SGClassifier, plot_history
 
 X, y = load("a9a")
 PASSES, STEP = 40, 0.02
-shared = {"alpha": 1e-3, "exact_history": True, "tol": None, "random_state": 0}
+shared = {"alpha": 1e-3, "standardize": False, "exact_history": True, "tol": None, "random_state": 0}
 best = SGClassifier(solver="newton", **shared).fit(X, y)
 optimum = best.history_["objective"][-1]
 

@@ -13,6 +13,8 @@ from sksg.estimators.forms import LinearForm, NetworkForm
 from sksg.estimators.progress import Progress
 
 _FULL_SHARE = 0.9 + 1e-12
+# The state of these solvers averages such powers of the gradient, which grows with its feature.
+_GRADIENT_POWERS = {"AdaGrad": {"a": 2}, "Adam": {"a": 1, "b": 2}}
 _END_OF_SETTINGS = 20  # In a stream's tally.
 _NEW_IN_TALLY = ROUNDING, 1.0, 0.0, 0.0, 0.0, 0.0  # They say that its penalty is the given one.
 
@@ -51,7 +53,13 @@ def in_new_units(progress: Progress, layers: list[Array] | None) -> Progress:
         return x if new.same_units(old) else form.from_user(new, form.to_user(old, x)).astype(x.dtype)
 
     average = None if progress.average is None else converted(progress.average)
-    return replace(progress, x=converted(progress.x), average=average)
+    state, outputs = dict(progress.solver_state), len(layers[0][0]) if layers else form.n_outputs
+    assert new.features and old.features
+    growth = np.repeat(new.features.factor / old.features.factor, outputs)
+    for name, power in _GRADIENT_POWERS.get(progress.solver_key[0] if state else "", {}).items():
+        state[name] = state[name].copy()
+        state[name][: len(growth)] *= growth**power
+    return replace(progress, x=converted(progress.x), average=average, solver_state=state)
 
 
 class _OldScaler(Scaler):

@@ -50,6 +50,7 @@ def test_the_eigendecomposition_gives_what_refitting_gives(task, fit_intercept, 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_log_loss(task):
+    """One Newton step falls ever shorter of a refit as the penalty weakens beyond the best."""
     X, y = make(task, n=60, d=10)
     alphas, losses = near_the_choice(SGClassifier().fit(X, y))
     peers = (LogisticRegression(alpha=alpha * len(y)) for alpha in alphas)
@@ -57,7 +58,9 @@ def test_log_loss(task):
         cross_val_predict(peer, standardized(X)[0], y, cv=LeaveOneOut(), method="predict_proba")
         for peer in peers
     )
-    assert_allclose(losses, [log_loss(y, each) for each in predicted], rtol=0.05 if task == "binary" else 0.1)
+    exact, chosen = np.array([log_loss(y, each) for each in predicted]), losses.argmin()
+    assert_allclose(losses[: chosen + 1], exact[: chosen + 1], rtol=0.05 if task == "binary" else 0.1)
+    assert exact[chosen] < 1.01 * exact.min()
 
 
 def test_lasso():
@@ -76,6 +79,7 @@ def test_a_large_sparse_problem_by_the_hessian_s_diagonal():
     y = X @ rng.normal(size=900) + 2 * rng.normal(size=600)
     model = SGRegressor().fit(sparse.csr_array(X), y)
     alphas, losses = near_the_choice(model)
-    assert_allclose(losses, ridge_losses(X, y, alphas), rtol=0.2)
+    ratios = losses / ridge_losses(X, y, alphas)  # The estimate is meant to be too high for weak penalties.
+    assert ratios.min() > 0.8 and ratios[alphas >= model.alpha_].max() < 1.2
     chosen, *others = ridge_losses(X, y, np.append(model.alpha_, np.geomspace(1e-4, 1, 17)))
     assert chosen < 1.03 * min(others)

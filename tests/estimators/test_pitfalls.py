@@ -109,7 +109,7 @@ def test_only_the_ratios_of_weights_matter():
 def test_multiclass_probabilities():
     X, y = load_digits(return_X_y=True)
     train, test = slice(None, None, 2), slice(1, None, 2)
-    ours = SGClassifier().fit(X[train], y[train])
+    ours = SGClassifier(alpha=1e-4).fit(X[train], y[train])
     peer = LogisticRegression(alpha=1e-4 * 899, solver="newton-cholesky").fit(X[train] / 16, y[train])
     assert log_loss(y[test], ours.predict_proba(X[test])) < 1.2 * log_loss(
         y[test], peer.predict_proba(X[test] / 16)

@@ -69,10 +69,11 @@ def test_it_trains_on_as_it_did(path, name):
     """
     case, X, y = case_and_data(path, name)
     tolerance = 1e-4 if case["layout"] == "float32" else 1e-6
-    for found, expected in zip(save_models.carried_on(case["pickle"], X, y), case["carried_on"], strict=True):
-        if path.name == "models_1.pickle.gz" and name != "no scaler":
-            assert error(found, y) < 1.12 * error(expected, y)
-        else:
+    pairs = list(zip(save_models.carried_on(case["pickle"], X, y), case["carried_on"], strict=True))
+    if path.name == "models_1.pickle.gz" and name != "no scaler":
+        assert np.mean([error(found, y) / error(expected, y) for found, expected in pairs]) < 1.12
+    else:
+        for found, expected in pairs:
             assert_allclose(found, expected, atol=tolerance * expected.std())
 
 

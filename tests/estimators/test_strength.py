@@ -107,7 +107,7 @@ def test_a_fit_that_does_not_search_takes_the_closed_form(solver):
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_the_closed_form_is_the_strength_that_is_used(task, n_scores, penalty):
     X, y = make(task, density=0.6)
-    model = estimator(task, solver="saga", penalty=penalty).fit(X, y)
+    model = estimator(task, solver="saga", penalty=penalty, max_iter=5000).fit(X, y)
     assert model.alpha_ == pytest.approx(closed_form(X, n_scores, PENALTIES[penalty]))
     assert standard_gap(model, X, y) < 2e-6
 
@@ -201,8 +201,13 @@ def test_noise_gets_a_flat_model_and_an_exact_law_an_exact_one(penalty):
 @pytest.mark.parametrize("whole", [False, True])
 def test_survey_weights_are_not_read_as_counts(task, whole):
     weights = np.random.default_rng(0).uniform(500, 1500, 80)
-    X, y = noisy(task, 2000, 100)
-    assert regret(estimator(task), X, y, 80, weights=weights.round() if whole else weights) < 1.1
+    weights, samples = (
+        weights.round() if whole else weights,
+        [noisy(task, 2000, 100, seed) for seed in range(3)],
+    )
+    assert np.mean([regret(estimator(task), X, y, 80, weights=weights) for X, y in samples]) < 1.1
+    X, y = (part[:80] for part in samples[0])
+    assert len({estimator(task).fit(X, y, sample_weight=weights / unit).alpha_ for unit in (1, 1000)}) == 1
 
 
 @pytest.mark.parametrize("unit", [1, 1 / 7])

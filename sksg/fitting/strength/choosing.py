@@ -23,6 +23,7 @@ _EXACT_WORK, _EXACT_ROWS = 1e9, 2**17
 _NEGLIGIBLE = 0.02  # Of one parameter's effect on the held-out loss.
 # Each unusual decade must gain a share of the loss or some parameters' worth.
 _CAUTIOUS_SHARE, _CAUTIOUS_PARAMETERS = 0.05, 3
+_OVERSTATED = 10  # The factor by which the noise must have been overstated, for a walk to go on.
 _PERFECT = 1e-13  # Of the all-zero model's objective.
 
 
@@ -75,9 +76,16 @@ class Chooser:
         size = self._problem.n_parameters
         return size**2 <= MAX_MATRIX and size < self._problem.n_rows * self._path.curvature.n_outputs
 
-    def _search(self, criterion: Callable[[int], Trial]) -> Search:
-        negligible = max(_NEGLIGIBLE * self._per_parameter, _PERFECT * self._path.ceiling)
-        return Search(criterion, self._strongest, bool(self._path.unit.l1), negligible, self._caution)
+    def _walked(self, criterion: Callable[[int], Trial], level: int, weakest: int = WEAKEST) -> Search:
+        search = Search(criterion, self._strongest, bool(self._path.unit.l1), 0.0, self._caution, weakest)
+        while True:
+            search.negligible = max(_NEGLIGIBLE * self._per_parameter, _PERFECT * self._path.ceiling)
+            search.walk(level)
+            # The first residuals may be mostly the penalty's bias. Held-out errors bound the noise.
+            level, most = search.best, 2 * search.trials[search.best].loss / self._problem.n_rows
+            if not (self._problem.loss.quadratic and _OVERSTATED * most < self._per_parameter):
+                return search
+            self._per_parameter = most
 
     def _caution(self, level: int, loss: float) -> float:
         """Huge weights stake much on rows that are rarer than the sample can show, so they must gain more."""
@@ -89,8 +97,7 @@ class Chooser:
         exact = problem.n_rows <= min(_EXACT_ROWS, _EXACT_WORK / problem.n_parameters**2)
         model = steps.hessian.as_matrix(here, steps.state["damping"], exact)
         estimate = QuadraticEstimate(self._path, model, here, self._per_parameter)
-        search = self._search(estimate)
-        search.walk(level)
+        search = self._walked(estimate, level)
         # The signal may lie in the small difference of two columns, such as a start and an end time.
         if min(search.trials) > WEAKEST and search.score(search.best) > search.score(WEAKEST):
             search.walk(WEAKEST)
@@ -110,11 +117,10 @@ class Chooser:
                 estimate(path.curvature, here, path.steps.hessian.preconditioner), path.n_nonzero(here.x)
             )
 
-        search = self._search(criterion)
-        if was_hard or not self._problem.loss.convex:
-            # Under a weak penalty, a row decides between local optima, which one Newton step cannot show.
-            search.weakest = first
-        search.walk(level)
+        # Under a weak penalty, a row decides between local optima, which one Newton step cannot show.
+        search = self._walked(
+            criterion, level, first if was_hard or not self._problem.loss.convex else WEAKEST
+        )
         if (far := self._far_minimum(search, here)) is not None:
             search.walk(far)
         return Choice(search.conclude(), search.trials)

@@ -69,7 +69,7 @@ class Search:
             self._descend(start, -stride)
 
     def conclude(self, checked: bool = False) -> int:
-        """Return the level to use. Unless `checked`, its trial may be only the parabola's estimate."""
+        """Return the level to use. Unless `checked`, with its neighbours, it may be only the parabola's."""
         best, stride = self.best, self._stride
         if not (best - stride in self.trials and best + stride in self.trials):
             return best
@@ -79,7 +79,8 @@ class Search:
             return best
         level = best + round(-stride * slope / curvature)
         if checked:
-            return min(best, level, key=self.score)
+            level = min(best, level, key=self.score)
+            return min(level, level - 1, level + 1, key=self.score)
         if level not in self.trials:
             # Through the logarithms, so that a loss that falls by orders of magnitude stays positive.
             t = (level - best) / stride
