@@ -101,7 +101,7 @@ def plot_path(path: Any, *, ax: Any = None, **style: Any) -> Any:
             ax.axvline(fit.alpha_, color="grey", linestyle=":", label=f"alpha_ = {fit.alpha_:.2g}")
     ax.set(xlabel="alpha", xscale="log")
     if ax.get_legend_handles_labels()[0]:
-        ax.legend()
+        ax.legend(**{"loc": "upper left", "bbox_to_anchor": (1, 1)} if "coefs" in path else {})
     return ax
 
 
@@ -113,7 +113,8 @@ def _draw_coefficients(path: Any, ax: Any, style: dict[str, Any]) -> None:
     for rank, place in enumerate(largest):
         output, j = divmod(int(place), width)
         name = f"x{j}" if path["feature_names"] is None else str(path["feature_names"][j])
-        name += f", output {output}" if curves.shape[1] > width else ""
+        if curves.shape[1] > width:
+            name += f", target {output}" if path["classes"] is None else f", class {path['classes'][output]}"
         own = {"label": _as_text(name)} if rank < _NAMED_CURVES else {"color": "lightgrey", "zorder": 1}
         ax.plot(path["alphas"], curves[:, place], **own | style)
     ax.set(ylabel="coefficient times its feature's scale")

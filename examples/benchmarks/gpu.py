@@ -39,10 +39,11 @@ def seconds(call, repeats=3):
 
 def correlated(n, d, classes=2):
     rng = cupy.random.default_rng(0)
-    X, y = rng.standard_normal((n, d), np.float32), cupy.empty(n, np.int64)
+    X, y = cupy.empty((n, d), np.float32), cupy.empty(n, np.int64)
     weights = rng.standard_normal((d, classes), np.float32) * (1.5 / d**0.5)
     for start in range(0, n, PIECE):
         piece = X[start : start + PIECE]
+        piece[...] = rng.standard_normal(piece.shape, np.float32)
         piece[:, 1:] += 0.5 * piece[:, :-1]
         y[start : start + PIECE] = (piece @ weights + rng.standard_normal((len(piece), classes))).argmax(1)
     return X, y

@@ -2,8 +2,8 @@
 
 python -m examples.benchmarks.gpu_host
 
-On a GPU the launches are real. Without one, the arrays are CuPy's own over no memory, and only the compiled
-call into the driver, `RawKernel.__call__`, is left out.
+On a GPU the launches are real. Without one, the arrays are CuPy's own over no memory, and the compiled
+`RawKernel.__call__` is left out: CuPy's packing of the arguments, and the driver.
 """
 
 import timeit
@@ -48,7 +48,7 @@ def without_a_driver(stack):
 
 def microseconds(with_table, wait):
     n = STEPS * BATCH
-    X = Dense(CUPY, (n, FEATURES), cupy.zeros((n, FEATURES), np.float32))
+    X = Dense(CUPY, (n, FEATURES), cupy.zeros((n, FEATURES)))
     objective = Objective(1, LOSSES["log_loss"].for_outputs(1), np.ones(1), Penalty(0, 1e-4), False)
     problem = CudaLinear(Dataset(X, np.ones((n, 1))), objective)
     table = Table(cupy.zeros((n, 1)), problem.zeros()) if with_table else None
@@ -63,7 +63,7 @@ def main():
     with ExitStack() as stack:
         if not (real := cupy.is_available()):
             without_a_driver(stack)
-        print("With real launches:" if real else "Without a GPU, and so without the driver's share:")
+        print("With real launches:" if real else "Without a GPU, and so without CuPy's compiled launch:")
         wait = cupy.cuda.Device().synchronize if real else "pass"
         for name in ("SAGA", "SGD"):
             print(f"{microseconds(name == 'SAGA', wait):.1f} us per {name} step")

@@ -1,7 +1,7 @@
 """Tell whether weights count aggregated rows, as in a contingency table, or weigh single ones.
 
 The noise in a row of weight 1,000 is that of 1,000 observations in the first case, and of one in a survey.
-An aggregated table has several rows with the same features, for their different targets, and no two alike.
+An aggregated table has several rows with the same features, for a few different targets, and no two alike.
 """
 
 import math
@@ -16,6 +16,7 @@ from sksg.core.problem import Array
 
 _LEAST_SHARING = 1 / 2  # Of the rows, that have another's features.
 _MOST_ALIKE = 1 / 20  # Of those, that have its target too, as after a column has been dropped by chance.
+_MOST_TARGETS = 1 / 2  # Distinct ones, per row. Measured amounts never tie, aggregated or not.
 _MOST_ROWS = 2**16  # With more, so little rests on a row that either reading gives the same model.
 
 
@@ -37,7 +38,7 @@ def observation_weight(dataset: Any, take: Callable[[Any, Array], Any], factors:
     if dataset.n_rows > _MOST_ROWS or not dataset.is_weighted:
         return math.inf
     features, targets, weights = dataset.total(partial(_tally, take, factors), Tally.joined)
-    if weights.min() == weights.max() == 1:
+    if weights.min() == weights.max() == 1 or len(np.unique(targets)) > _MOST_TARGETS * len(targets):
         return math.inf
     order = np.lexsort((targets, features))
     same = np.diff(features[order]) == 0

@@ -28,7 +28,7 @@ class Dataset:
     """Rows of a matrix with their targets and weights, which may be on its GPU."""
 
     X: Any
-    """A C-ordered array or a CSR matrix without duplicates, of float32 or float64."""
+    """Of float32 or float64: a C-ordered array, a CSR matrix without duplicates, or a GPU's `Matrix`."""
     targets: Array
     """Float64, with one column per output or one column of class numbers."""
     weights: Array | None = None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sksg.core.dataset import Dataset, HostRows
+from sksg.core.dataset import Dataset, HostRows, fetched
 from sksg.core.problem import Array
 from sksg.core.scaling import Moments
 
@@ -26,7 +26,10 @@ class Rule(NamedTuple):
         return plain if ratio <= self.inflation else bulk * max(1.0, self.inflation**2 / ratio)
 
 
-_FEATURES, _TARGETS = Rule(tail=0.05, inflation=10), Rule(tail=0.25, inflation=2)
+_FEATURES = Rule(tail=0.05, inflation=10)
+# The second is for a majority that the others dwarf. Near half, a robust loss itself breaks down.
+_TARGETS = Rule(tail=0.25, inflation=2), Rule(tail=0.45, inflation=30)
+_MOST_TARGETS = 2**16  # Enough for their quantiles.
 _GLANCE = 32  # Rows, whose quartiles clear most columns.
 _SAFE_INFLATION = 4  # Times their interquartile range.
 _MOST_VALUES = 4096  # Of a column. Enough for its quantiles.
@@ -35,7 +38,7 @@ _FARTHEST = 1e30  # Scales, that a value may lie from zero. Hessians square it.
 
 
 def bulk_of_features(moments: Moments, rows: HostRows) -> Moments:
-    """Zeros stay as they are, so that an amount with many zeros is judged by its other values."""
+    """An amount with many zeros is judged by its other values. A few zeros may be gross, as among times."""
     scales = moments.sizes()
     suspects = _suspects(moments, scales)
     if len(suspects):
@@ -53,10 +56,13 @@ def bulk_of_features(moments: Moments, rows: HostRows) -> Moments:
         if start == end:
             continue
         share, values = moments.nonzero[j], columns.data[start:end]
-        centre, spread = _winsorised(values, weights[columns.indices[start:end]], _FEATURES.tail)
-        scale = _FEATURES.scale(scales[j], (spread + max(1 - share, 0) * centre**2) ** 0.5)
+        centre, spread, reach = _winsorised(values, weights[columns.indices[start:end]], _FEATURES.tail)
+        few_zeros = 1 - share < _FEATURES.tail
+        distance = min(abs(centre), reach) if few_zeros else centre
+        scale = _FEATURES.scale(scales[j], (spread + max(1 - share, 0) * distance**2) ** 0.5)
         if scale < scales[j]:
-            mean[j], variance[j] = share * centre, share * max(scale, moments.peak[j] / _FARTHEST) ** 2
+            mean[j] = centre if few_zeros else share * centre
+            variance[j] = share * max(scale, moments.peak[j] / _FARTHEST) ** 2
     return moments._replace(mean=mean, variance=variance)
 
 
@@ -68,16 +74,30 @@ def _suspects(moments: Moments, scales: Array) -> Array:
     zeros, mean = np.maximum(1 - share, 0), np.abs(moments.mean[columns]) / share
     deviation = np.sqrt(np.maximum(scales**2 - zeros * mean**2, 0))
     # By Cauchy and Schwarz, the tail moves the non-zeros' mean by at most `root` deviations.
-    return columns[_FEATURES.inflation * np.sqrt(zeros) * (mean - root * deviation) < scales]
+    possible = _FEATURES.inflation * np.sqrt(zeros) * (mean - root * deviation) < scales
+    return columns[possible | (zeros < _FEATURES.tail)]
 
 
-def bulk_of_targets(moments: Moments, dataset: Dataset) -> Moments:
+def target_stride(n_rows: int) -> int:
+    return -(-n_rows // _MOST_TARGETS)
+
+
+def spaced_targets(dataset: Dataset, stride: int) -> Array:
+    """Return a line for every so many rows: the weight, and then the targets."""
+    rows = slice(None, None, stride) if dataset.members is None else dataset.members[::stride]
+    targets = fetched(dataset.targets[rows])
+    return np.c_[
+        np.ones(len(targets)) if dataset.weights is None else fetched(dataset.weights[rows]), targets
+    ]
+
+
+def bulk_of_targets(moments: Moments, lines: Array) -> Moments:
     """For a robust loss, whose model takes no more notice of a gross target than of a large one."""
-    dataset = dataset.on_host()
-    mean, variance, weights = moments.mean.copy(), moments.variance.copy(), _weights(dataset)[dataset.rows]
+    mean, variance = moments.mean.copy(), moments.variance.copy()
     for k, plain in enumerate(moments.deviation()):
-        centre, spread = _winsorised(dataset.targets[dataset.rows, k], weights, _TARGETS.tail)
-        if (scale := _TARGETS.scale(plain, spread**0.5)) < plain:
+        bulks = ((rule, *_winsorised(lines[:, k + 1], lines[:, 0], rule.tail)) for rule in _TARGETS)
+        scale, centre = min((rule.scale(plain, spread**0.5), centre) for rule, centre, spread, _ in bulks)
+        if scale < plain:
             # The centre moves to the bulk's along with the scale.
             mean[k], variance[k] = centre + (mean[k] - centre) * (scale / plain) ** 2, scale**2
     return moments._replace(mean=mean, variance=variance)
@@ -89,9 +109,13 @@ def loss_near_quantile(level: float, dataset: Dataset) -> Array:
     Far is judged by the spread around that quantile, which at the low end of skewed amounts is a small share
     of the bulk's. A gap that is small beside this loss moves the coverage little.
     """
-    dataset = dataset.on_host()
-    weights, margin, totals = _weights(dataset)[dataset.rows], min(level, 1 - level) / 2, []
-    for values in dataset.targets[dataset.rows].T:
+    lines, margin, totals = (
+        spaced_targets(dataset, target_stride(dataset.n_rows)),
+        min(level, 1 - level) / 2,
+        [],
+    )
+    weights = lines[:, 0] * (dataset.weight / lines[:, 0].sum())
+    for values in lines.T[1:]:
         low, middle, high = (_quantile(values, weights, level + side) for side in (-margin, 0, margin))
         errors = (values - middle).clip(-_NEAR * (high - low), _NEAR * (high - low))
         totals.append(weights @ np.maximum(level * errors, (level - 1) * errors))
@@ -102,17 +126,17 @@ def _weights(dataset: Dataset) -> Array:
     return np.ones(len(dataset.targets)) if dataset.weights is None else dataset.weights
 
 
-def _winsorised(values: Array, weights: Array, tail: float) -> tuple[float, float]:
-    """Return the mean and variance. Ties with the median, however many, do not count towards the bulk."""
+def _winsorised(values: Array, weights: Array, tail: float) -> tuple[float, float, float]:
+    """Return the mean, the variance and the reach. Ties with the median do not count towards the bulk."""
     shares = weights / weights.sum()
     median = _quantile(values, shares, 1 / 2)
     offsets = values - median
     if not (differ := offsets != 0).any():
-        return median, 0.0
+        return median, 0.0, 0.0
     reach = _quantile(np.abs(offsets[differ]), shares[differ], 1 - tail)
     offsets = offsets.clip(-reach, reach)
     shift = float(shares @ offsets)
-    return median + shift, float(shares @ (offsets - shift) ** 2)
+    return median + shift, float(shares @ (offsets - shift) ** 2), reach
 
 
 def _quantile(values: Array, weights: Array, level: float) -> float:

@@ -14,7 +14,9 @@ from sksg.core.problem import Array
 _RARE, _LEAST_RARE_COLUMNS = 0.1, 50
 _LIKE_SIZE = 5  # The factor by which a column's own scale may differ from the shared one.
 _LIMITS = 2.0, 0.5  # On the share of non-zeros: none, and one that keeps out numeric columns of like size.
-_NORMALISED = 1 / 2  # The spread of the rows' squared norms, over that of their numbers of non-zeros.
+_NORMALISED = (
+    1 / 2
+)  # The spread of the rows' L1 or squared L2 norms, over that of their numbers of non-zeros.
 GLANCE = 200
 """The rows that it takes to tell."""
 
@@ -44,9 +46,11 @@ def sharing_limit(nonzero: Array, scales: Array, rows: Any) -> float:
     for limit in _LIMITS:
         counted = alike & (nonzero[rows.indices] < limit)
         counts = np.bincount(numbers[counted], minlength=height)
-        squares = np.bincount(numbers[counted], rows.data[counted] ** 2, height)
-        if counts.any() and _spread(squares[counts > 0]) < _NORMALISED * _spread(counts[counts > 0]):
-            return limit
+        sizes = np.abs(rows.data[counted])
+        for power in (2, 1) if counts.any() else ():
+            norms = np.bincount(numbers[counted], sizes**power, height)
+            if _spread(norms[counts > 0]) < _NORMALISED * _spread(counts[counts > 0]):
+                return limit
     return 0.0
 
 

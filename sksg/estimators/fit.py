@@ -22,7 +22,7 @@ from sksg.estimators.progress import Progress
 from sksg.estimators.repacking import repacked
 from sksg.estimators.splits import splits_of
 from sksg.estimators.stream import Stream, settings_of
-from sksg.estimators.strength import inherited_alpha
+from sksg.estimators.strength import inherited_alpha, kept_alpha
 from sksg.estimators.training import Trained, train, train_along_path
 from sksg.fitting.history import continued, show
 from sksg.formulas.activations import ACTIVATIONS
@@ -80,8 +80,8 @@ class Call:
                 report = partial(self._callbacks.epoch, draft) if self._callbacks else None
                 self._record_fit(plan, train(plan, dataset, held_out, report), totals, dataset.n_rows)
 
-    def along_path(self, alphas: Array | None) -> tuple[Array, list[Model], Array, Array | None]:
-        """Return the strengths, the model at each, and the features' scales and names. Commit nothing."""
+    def along_path(self, alphas: Array | int) -> tuple[Array, list[Model], Array, Any]:
+        """Return the strengths, the model at each, the features' scales, and the uncommitted draft."""
         with self._backend.working_on(self._given.X):
             method, form, dataset = self._read(None)
             prepared = self._prepare(method, form, dataset, (None, None), None)
@@ -89,8 +89,7 @@ class Call:
             plan, repacked_rows, *_ = prepared
             alphas, models, scaler = train_along_path(plan, repacked_rows, alphas)
         scaler = plan.form.wide_scaler(scaler) if isinstance(plan.form, NarrowForm) else scaler
-        names = getattr(self._draft, "feature_names_in_", None)
-        return alphas, models, scaler.scales(dataset.X.shape[1]), names
+        return alphas, models, scaler.scales(dataset.X.shape[1]), self._draft
 
     def _read(self, classes: Any) -> tuple[Method, Form, Any]:
         draft, streaming, resuming = self._draft, self._streaming, self._resuming
@@ -114,7 +113,9 @@ class Call:
         elif not method.searches_alpha(draft):
             raise ValueError(
                 "cv chooses alpha, which this fit does not search for. That takes alpha='auto', a penalty, "
-                "standardize=True, a tol, and a linear model fitted by 'newton' or 'sdca'. Or set cv=None."
+                "standardize=True, a tol, and a linear model fitted by 'newton' or 'sdca'. solver='auto' "
+                "picks another for early_stopping, eta0, learning_rate, batch_size or average. Or set "
+                "cv=None."
             )
         elif self._lazy:
             raise ValueError("cv cannot split Dask input. Set cv=None, which estimates the held-out loss.")
@@ -138,7 +139,7 @@ class Call:
         if draft.early_stopping and not (streaming or held_out):
             dataset, held_out = dataset.split(draft.validation_fraction, seed, not is_regressor(draft))
 
-        searches = draft.cv is not None and not (streaming or inherited_alpha(earlier, method))
+        searches = draft.cv is not None and not (streaming or kept_alpha(earlier, method, draft.cv))
         plan = Plan(
             parameters=draft,
             backend=self._backend,
@@ -152,7 +153,7 @@ class Call:
             seed=seed,
             is_finite=not self._scans_late,
             n_jobs=1 if self._lazy else draft.n_jobs,
-            splits=splits_of(draft.cv, dataset, not is_regressor(draft), groups) if searches else (),
+            splits=splits_of(draft.cv, dataset, not is_regressor(draft), on_host(groups)) if searches else (),
         )
         if not self._other_backend:
             plan, dataset, held_out = repacked(plan, dataset, held_out)
@@ -167,7 +168,7 @@ class Call:
         draft._progress = replace(progress, class_totals=class_totals, snapshot=mark)
         if path:
             draft.path_ = path
-        elif not (streaming or (method.alpha is None and inherited_alpha(earlier, method))):
+        elif not (streaming or kept_alpha(earlier, method, draft.cv)):
             draft.__dict__.pop("path_", None)
         draft.t_ = (draft.t_ if earlier else 1.0) + outcome.n_iter * n_rows
         draft.history_ = (

@@ -25,7 +25,7 @@ def with_new_fields(state: dict[str, Any]) -> dict[str, Any]:
     if progress:
         alpha = attributes["alpha"] if attributes["penalty"] else 0.0
         scaler = progress["scaler"] | {"rounding": ROUNDING, "sharing_limit": 0.0}
-        progress = progress | {"alpha": alpha, "alpha_key": [], "scaler": scaler}
+        progress = progress | {"alpha": alpha, "alpha_key": [], "alpha_source": "given", "scaler": scaler}
     if live and np.size(tally := live["stream"]["tally"]) >= _END_OF_SETTINGS:
         live = live | {"stream": _with_new_tally(live["stream"], tally)}
     if progress and "stream" in (own := progress["solver_state"]):  # That of a `fit` by `scale_free`.

@@ -26,6 +26,8 @@ class Progress:
     alpha: float = 0.0
     alpha_key: list[Any] = field(default_factory=list)
     """The settings under which `alpha` suits a later call."""
+    alpha_source: str = "given"
+    """Or "auto", or "cv"."""
     seed: int = 0
     draws: int = 0
     steps: int = 0

@@ -87,6 +87,11 @@ def progress_after(sample: Sample, run: Run, outcome: Outcome, alpha: float) -> 
         n_averaged=averaged,
         alpha=alpha,
         alpha_key=alpha_key(plan.parameters.loss, plan.method.penalty),
+        alpha_source="given"
+        if plan.method.alpha is not None
+        else "auto"
+        if plan.parameters.cv is None
+        else "cv",
         seed=run.sampler.seed,
         draws=run.sampler.draws,
         steps=run.pace.t,

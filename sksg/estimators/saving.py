@@ -23,6 +23,7 @@ _PROGRESS = (
     "n_averaged",
     "alpha",
     "alpha_key",
+    "alpha_source",
     "seed",
     "draws",
     "steps",

@@ -69,6 +69,7 @@ class Stream:
             x=scaler.from_user(seen.coef, seen.intercept),
             alpha=self.learner.alpha,
             alpha_key=alpha_key(loss, self.learner.penalty),
+            alpha_source="auto" if self.learner.has_automatic_alpha else "given",
             seed=self.sampler.seed,
             draws=self.sampler.draws,
             rows_seen=seen.rows,

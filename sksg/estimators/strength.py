@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from sksg.solvers.newton.reuse import MAX_MATRIX
 _STRONGEST = 10  # Times the features' total variance, which bounds the curvature: the model is then flat.
 _FIRST_TRIAL = 6  # Times the closed form. A stronger penalty is quicker to fit.
 _ROWS_FOR_SPLITS = 1000  # Cross-validation starts as for this many, so that weights act as repeated rows do.
+_DOMINANT_SHARE, _FAR = 0.25, 5  # Of a column's variance, and in its scales.
 _MOST_ROUGH_EPOCHS = 200  # Bounds the cost of a trial at a weak penalty, where dual ascent is slow.
 
 
@@ -43,7 +44,12 @@ def set_strength(sample: Sample) -> Strength:
     plan, method = sample.plan, sample.plan.method
     if method.alpha is not None:
         return Strength(method.alpha)
-    inherited = inherited_alpha(plan.earlier, method)
+    earlier = plan.earlier
+    inherited = (
+        inherited_alpha(earlier, method)
+        if plan.streaming
+        else kept_alpha(earlier, method, plan.parameters.cv)
+    )
     if inherited and plan.stream:
         then = _closed_form(plan, plan.stream.scaler, plan.stream.n_rows)
         strength = Strength(_closed_form(plan, sample.scaler, sample.n_rows) * (inherited / then))
@@ -63,6 +69,16 @@ def inherited_alpha(earlier: Progress | None, method: Method) -> float | None:
     if not (earlier and earlier.scaler.feature_moments):
         return None
     return earlier.alpha if earlier.alpha_key == alpha_key(method.loss.name, method.penalty) else None
+
+
+def kept_alpha(earlier: Progress | None, method: Method, cv: Any) -> float | None:
+    """Return what a warm `fit` keeps: an automatic `alpha_`, and under `cv` a cross-validated one."""
+    suits = (
+        earlier
+        and method.alpha is None
+        and earlier.alpha_source in (("auto", "cv") if cv is None else ("cv",))
+    )
+    return inherited_alpha(earlier, method) if suits else None
 
 
 def slope_size(method: Method) -> float:
@@ -88,15 +104,23 @@ def _searched(sample: Sample) -> Strength:
     first = level_of(_FIRST_TRIAL * _closed_form(plan, scaler, n_rows))
     weight = observation_weight(sample.dataset, plan.backend.device.take_rows, scaler.features.factor)
     given = sample.problem, scaler.feature_moments.nonzero, weight
-    ridge = None if plan.splits else exact_ridge(*given)
+    uneven = plan.regression and _has_dominant_row(scaler, sample.n_rows)
+    ridge = None if plan.splits else exact_ridge(*given, uneven)
     path = ClosedFormPath(sample.problem, plan.method.penalty, ridge.optimum) if ridge else _path(sample)
-    chooser = Chooser(path, strongest, weight, lambda: ridge or held_out_estimate(*given))
+    chooser = Chooser(path, (first, strongest), weight, lambda: ridge or held_out_estimate(*given), uneven)
     if plan.splits:
         folds = [partial(_fold, sample, split) for split in plan.splits]
         choice = cross_validated(folds, path, first, strongest, chooser.far_minimum)
     else:
-        choice = chooser.choose(first)
+        choice = chooser.choose()
     return Strength(alpha_at(choice.level), _table(choice), path)
+
+
+def _has_dominant_row(scaler: Scaler, n_rows: int) -> bool:
+    """Return whether a row may be so far out that a prediction for its like decides the squared error."""
+    assert scaler.feature_moments and scaler.features
+    farthest = (scaler.feature_moments.peak - np.abs(scaler.feature_moments.mean)) * scaler.features.factor
+    return bool(farthest.max() ** 2 > max(_DOMINANT_SHARE * n_rows, _FAR**2))
 
 
 def _path(sample: Sample) -> Path:

@@ -50,7 +50,7 @@ def train(plan: Plan, dataset: Dataset, validation: Dataset | None, report: Repo
         return Trained(progress_after(sample, run, outcome, alpha), outcome, run.pace.eta0, table)
 
 
-def train_along_path(plan: Plan, dataset: Dataset, alphas: Array | None) -> tuple[Array, list[Model], Scaler]:
+def train_along_path(plan: Plan, dataset: Dataset, alphas: Array | int) -> tuple[Array, list[Model], Scaler]:
     """Return the strengths, which are multiples of the method's penalty, and the model at each."""
     with _threads(plan, dataset), np.errstate(all="ignore"):
         sample, unit = Sample(plan, dataset), plan.method.penalty

@@ -119,7 +119,7 @@ def test_the_scale_moves_to_the_bulk_s_without_a_cliff():
     scales = []
     for gross in np.geomspace(10, 1e5, 50):
         X[0, 0] = gross
-        scales.append(SGRegressor(alpha=1.0).fit(X, y).feature_scales_[0])
+        scales.append(SGClassifier(alpha=1.0).fit(X, y > 10).feature_scales_[0])
     assert np.abs(np.diff(np.log(scales))).max() < 0.2  # The gross value grows by 0.19 a time.
     assert scales[-1] == pytest.approx(X[1:, 0].std(), rel=0.1)
 
@@ -154,6 +154,14 @@ def test_tf_idf_shares_one_scale_beside_numeric_columns(layout):
     assert_allclose(scales[:2], numbers.std(axis=0))
     assert_allclose(scales[rare], scales[-1])
     assert_allclose(SGClassifier(alpha=0.01).fit(layout(7 * X), y).feature_scales_, 7 * scales)
+
+
+def test_so_does_tf_idf_under_the_l1_norm():
+    counts, y = word_counts()
+    scales = (
+        SGClassifier(alpha=0.01).fit(TfidfTransformer(norm="l1").fit_transform(counts), y).feature_scales_
+    )
+    assert len(np.unique(scales[(counts > 0).mean(axis=0) < 0.1])) == 1
 
 
 def test_raw_counts_keep_their_own_scales():

@@ -74,6 +74,11 @@ def test_layouts():
     assert_allclose(wide.feature_scales[::1000], expected.feature_scales)
 
 
+def test_a_whole_number_counts_the_strengths():
+    few, many = (regularization_path(SGRegressor(), *make("regression"), count).alphas for count in (3, None))
+    assert len(few) == 3 and few[[0, -1]] == pytest.approx(many[[0, -1]])
+
+
 @pytest.mark.parametrize("alphas", [[], [-1], [np.nan], [[1, 2]], "auto"])
 def test_bad_strengths_are_refused(alphas):
     with pytest.raises(ValueError, match="alphas"):

@@ -24,11 +24,21 @@ def test_gross_targets_leave_the_slopes(loss, gross, solver):
 
 
 @pytest.mark.parametrize("loss", ROBUST)
-def test_gross_targets_in_blocks(loss):
+@pytest.mark.parametrize(
+    ("gross", "block"), [(slice(None, None, 50), 500), (slice(90), 200), (slice(-1, None), 333)]
+)
+def test_gross_targets_in_blocks(loss, gross, block):
     _, X, y = plane()
-    y[::50] = 1e12
-    model = SGRegressor(loss).fit(da.from_array(X, chunks=(500, 2)), y)
+    y[gross] = 1e12
+    model = SGRegressor(loss).fit(da.from_array(X, chunks=(block, 2)), y)
     assert_allclose(model.coef_, [2, -1], atol=0.1)
+
+
+@pytest.mark.parametrize("loss", ROBUST)
+def test_a_third_of_the_targets_may_be_gross(loss):
+    _, X, y = plane()
+    y[::3] = 1e6
+    assert_allclose(SGRegressor(loss).fit(X, y).coef_, [2, -1], atol=0.2)
 
 
 @pytest.mark.parametrize("loss", ROBUST)

@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from sksg import SGClassifier, SGRegressor, regularization_path
 from tests.reference import loss_values, standard_gap, standardized
@@ -247,6 +250,32 @@ def test_a_warm_start_chooses_again_for_another_objective(change):
     X, y = make()
     model = estimator(warm_start=True).fit(X, y).set_params(**change).fit(X, y)
     assert model.alpha_ == estimator(**change).fit(X, y).alpha_ and standard_gap(model, X, y) < 2e-6
+
+
+@pytest.mark.parametrize(("before", "cv"), [(100.0, None), (100.0, 3), ("auto", TimeSeriesSplit(2))])
+def test_a_warm_start_chooses_once_it_is_asked_to(before, cv):
+    X, y = make("regression")
+    model = SGRegressor(alpha=before, warm_start=True).fit(X, y).set_params(alpha="auto", cv=cv).fit(X, y)
+    assert_allclose(model.path_["loss"], (cold := SGRegressor(cv=cv).fit(X, y)).path_["loss"])
+    assert model.fit(X, y[::-1]).alpha_ == cold.alpha_
+
+
+def test_survey_weights_on_rows_that_share_their_features():
+    rng = np.random.default_rng(0)
+    X, y = np.eye(100)[rng.integers(100, size=300)], rng.normal(size=300)
+    assert SGRegressor().fit(X, y, sample_weight=rng.integers(500, 1500, 300)).predict(X).std() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_products_of_heavy_tails_and_rare_levels_do_not_make_predictions_explode(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.standard_t(3, (2000, 4)), rng.random(2000) < 0.002]
+    y = X[:, :4].clip(-3, 3).sum(axis=1) + rng.normal(size=2000)
+    X[[0, -1], 4] = 1
+    X = PolynomialFeatures(3).fit_transform(StandardScaler().fit_transform(X))
+    models = SGRegressor(), make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 6, 41)))
+    ours, theirs = (1 - model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) for model in models)
+    assert ours < 1.5 * theirs
 
 
 @pytest.mark.parametrize("warm_start", [False, True])

@@ -16,6 +16,7 @@ from sksg.core.scaling import Moments, Units
 _COPIED_SHARE, _LEAST_COPIED = 1 / 8, 2**25
 _MOST_SCORES = 2**25  # Of a block. The loss needs several arrays of this size.
 _FAR = 100  # Deviations from zero, beyond which a column's offset costs its products too many digits.
+MOST_CANCELLATION = 300  # The size of a score's terms over its own, at which float32 leaves it five digits.
 _MOST_TRAVEL = 2  # Times the size of the parameters.
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
@@ -58,15 +59,22 @@ class BlockReader:
         self._transform = Transform(self._xp.asarray(shift), self._xp.asarray(early), squared)
         self._kept: dict[bool, tuple[Array, Blocks]] = {}
         self._last: Scored | None = None
+        self.column_sizes: Array | float = 0.0
+        """Of the entries less `origin`, over that of the targets. They tell when products would cancel."""
 
     def run(self, data: Data, x: Array, order: Array, with_gradient: bool = True, **given: Array) -> Sums:
+        if self._precision == np.float32 and not given.keys() & {"slopes", "second_derivatives"}:
+            weights = split(self._raw(x), data.shape.outputs or 1, self._sparse)[0]
+            if not np.square(weights * self.column_sizes).sum(axis=1).max() < MOST_CANCELLATION**2:
+                self.use_float64()
         found = self._run(data, x, order, with_gradient, given)
         if self._precision == np.float32 and not np.isfinite(found.loss + found.gradient.sum()):
-            self._precision, self._kept, self._last = np.dtype(np.float64), {}, None
+            self.use_float64()
             found = self._run(data, x, order, with_gradient, given)
-            if not np.isfinite(found.loss + found.gradient.sum()):  # The point is at fault, and not float32.
-                self._precision, self._kept = self._X.precision, {}
         return found
+
+    def use_float64(self) -> None:
+        self._precision, self._kept, self._last = np.dtype(np.float64), {}, None
 
     def scores(self, x: Array, order: Array, outputs: int) -> Array:
         """Return a line of scores per row."""
@@ -74,14 +82,6 @@ class BlockReader:
         for places, block in self._blocks(order, outputs):
             self._xp.add(block.times(model[0]), model[1], out=scores[places])
         return scores
-
-    def finite_scores(self, x: Array, order: Array, outputs: int) -> Array | None:
-        """Return None if not even float64 can hold them."""
-        for precision in dict.fromkeys([self._precision, np.dtype(np.float64)]):
-            self._precision, self._kept = precision, {}
-            if bool(self._xp.isfinite(scores := self.scores(x, order, outputs)).all()):
-                return scores
-        return None
 
     def _run(self, data: Data, x: Array, order: Array, with_gradient: bool, given: dict[str, Array]) -> Sums:
         xp, outputs, loss, squares = self._xp, data.shape.outputs or 1, 0.0, 0.0
@@ -118,10 +118,12 @@ class BlockReader:
         self._last = Scored(order, x.copy(), by_place["scores"], travel if near else 0.0)
         return last if near else None
 
+    def _raw(self, x: Array) -> Array:
+        return self._units.to_raw(x, np.empty(len(x))) if self._units else x
+
     def _model(self, x: Array, outputs: int) -> tuple[Array, Array]:
         """Return the weights and intercepts for the blocks' own units, on their device."""
-        raw = self._units.to_raw(x, np.empty(len(x))) if self._units else x
-        weights, intercepts = split(raw, outputs, self._sparse)
+        weights, intercepts = split(self._raw(x), outputs, self._sparse)
         if self._transform.squared and self._precision == np.float32:
             weights = np.minimum(weights, _LARGEST_SINGLE)  # An empty column's is infinite.
         return self._xp.asarray(weights.astype(self._precision, "C")), self._xp.asarray(intercepts)

@@ -62,6 +62,9 @@ class BlockLinear(LinearProblem):
         self.read_units = Units(self.any_units.centre - self.origin, self.any_units.factor)
         """The standard units of the entries less `origin`."""
         self.reader = BlockReader(self.X, self._whole, self.losses, self.origin, self.read_units)
+        if self.X.precision == np.float32:
+            _, _, mean, variance, _ = self.column_statistics
+            self.reader.column_sizes = np.sqrt(variance + (mean - self.origin) ** 2) / self.target_size
 
     def curvature(self) -> Curvature:
         return self.within_memory(self.curvature_class(self))

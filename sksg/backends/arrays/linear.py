@@ -17,13 +17,6 @@ from sksg.core.problem import Array
 _ALIKE = 1e-5  # Far above the rounding in a constant column.
 
 
-def array_device(xp: Any, get: Any) -> Device:
-    """`xp` is NumPy or CuPy, and `get` makes a NumPy array of one of its arrays."""
-    return Device(
-        xp, xp.asarray, get, lambda: ArrayLosses(xp), lambda *given: column_moments(xp, get, *given)
-    )
-
-
 class ArrayReader:
     """`columns` has a line per feature and last the intercept's, so that operations run along the rows."""
 
@@ -76,7 +69,7 @@ def _times_hessian(second_derivatives: Array, moves: Array, softmax: bool) -> Ar
 class ArrayLinear(LinearProblem):
     """It offers no sweeps."""
 
-    device = array_device(np, np.asarray)
+    device = Device(np, np.asarray, np.asarray, lambda: ArrayLosses(np), column_moments)
     reader: ArrayReader
 
     def __init__(self, dataset: Dataset, objective: Objective) -> None:

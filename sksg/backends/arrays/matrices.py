@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,10 +137,15 @@ class Csr(Matrix):
         )
 
     def times(self, weights: Array) -> Array:
-        return self._product(self.library.csr(self), weights.T)
+        return self._product(self._native, weights.T)
 
     def sums(self, slopes: Array) -> Array:
-        return self._product(self.library.csr(self).T, slopes).T
+        return self._product(self._native.T, slopes).T
+
+    @cached_property
+    def _native(self) -> Any:
+        """Making it waits for the device."""
+        return self.library.csr(self)
 
     @staticmethod
     def _product(matrix: Any, columns: Array) -> Array:

@@ -147,7 +147,7 @@ class Device(NamedTuple):
     get: Callable[[Array], Array]
     losses: Callable[[], Losses]
     column_moments: Callable[..., Moments]
-    """Takes a matrix, and NumPy arrays (or None) of the weights and of the rows to use."""
+    """Takes a matrix, and arrays (or None) of the weights and of the rows to use."""
     layer_kernels: Callable[[Any, Units | None, int], LayerKernels] = NotImplemented
     """Takes a matrix, its units, and the number of outputs."""
     take_rows: Callable[[Any, Array], Any] = _take_rows

@@ -217,7 +217,7 @@ class SampledCurvature(Curvature):
             leverage = (
                 None
                 if self._relative_norms is None
-                else self._xp.einsum("ik,ik->i", self._diagonals, self._relative_norms)
+                else (self._diagonals * self._relative_norms).dot(self._xp.ones(self.n_outputs))
             )
             places, importance = self._draw(leverage, _PRODUCT_DRAWS)
             importance = importance if isinstance(importance, float) else importance[:, None]

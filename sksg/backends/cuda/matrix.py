@@ -47,7 +47,7 @@ def parts(X: Matrix) -> tuple[Array, Array, Array]:
 
 
 def _csr(X: Csr) -> Any:
-    matrix = sparse.csr_matrix((X.data, X.indices, X.indptr.astype(X.indices.dtype, copy=False)), X.shape)
+    matrix = sparse.csr_array((X.data, X.indices, X.indptr.astype(X.indices.dtype, copy=False)), X.shape)
     matrix.has_canonical_format = True
     return matrix
 
@@ -76,16 +76,14 @@ def _gather(
                 line[columns[p]] = _transformed(values[p], origin, factor, squared, int(columns[p]))
         else:
             row = values[i]
-            for first in range(lane, row.size, _IN_FLIGHT * lanes):
-                # All four are read before any is written, since `out` might overlap them.
-                j, last = first, row.size - 1
-                a, b = row[j], row[min(j + lanes, last)]
-                c, d = row[min(j + 2 * lanes, last)], row[min(j + 3 * lanes, last)]
-                for u in jit.range(_IN_FLIGHT, unroll=True):
-                    j = first + u * lanes
-                    if j <= last:
+            for j in range(lane, row.size, 4 * lanes):
+                # Four loads are under way at once only if all come before the first store.
+                a, b = row[j], row[min(j + lanes, row.size - 1)]
+                c, d = row[min(j + 2 * lanes, row.size - 1)], row[min(j + 3 * lanes, row.size - 1)]
+                for u in jit.range(4, unroll=True):
+                    if j + u * lanes < row.size:
                         value = a if u == 0 else b if u == 1 else c if u == 2 else d
-                        line[j] = _transformed(value, origin, factor, squared, j)
+                        line[j + u * lanes] = _transformed(value, origin, factor, squared, j + u * lanes)
 
 
 def _transformed(value: float, origin: Array, factor: Array, squared: bool, j: int) -> float:
@@ -93,5 +91,4 @@ def _transformed(value: float, origin: Array, factor: Array, squared: bool, j: i
     return entry * entry if squared else entry
 
 
-_IN_FLIGHT = 4
 CUPY = Library(cupy, cupy.asnumpy, blas.matmul, _csr, gather)

@@ -16,6 +16,7 @@ _EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
 # Of the rows whose leaving out is estimated. A dozen arrays hold a number per score, so those are limited
 # too, down to the rows that a mean needs.
 _LEAST_ROWS, _MOST_SCORES, _ROWS_FOR_A_MEAN = 1000, 2**20, 200
+_TRIALS = 4  # Of a typical search.
 _ROWS_PER_FEATURE = 5  # With more, one Hessian prices every strength, at less cost.
 
 
@@ -28,19 +29,20 @@ def held_out_estimate(problem: Any, nonzero: Array, observation: float) -> HeldO
     return DiagonalLeaveOneOut(problem, CpuPasses(dataset, objective), nonzero, observation)
 
 
-def exact_ridge(problem: Any, nonzero: Array, observation: float) -> RidgeLeaveOneOut | None:
-    """Return the estimate that needs no fits, if the problem has one and is wide enough to need it."""
-    suits = problem.loss.quadratic and not problem.l1 and problem.n_rows < _ROWS_PER_FEATURE * len(nonzero)
-    local = _copied(problem, nonzero) if suits else None
+def exact_ridge(problem: Any, nonzero: Array, observation: float, uneven: bool) -> RidgeLeaveOneOut | None:
+    """Return the estimate that needs no fits, if the problem has one and its rows are few or `uneven`."""
+    needed = uneven or problem.n_rows < _ROWS_PER_FEATURE * len(nonzero)
+    suits = needed and problem.loss.quadratic and not problem.l1
+    local = _copied(problem, nonzero, _TRIALS) if suits else None
     return RidgeLeaveOneOut(problem, local, nonzero, observation) if local else None
 
 
-def _copied(problem: Any, nonzero: Array) -> ArrayLinear | None:
-    """Return the problem over a dense copy of X, if exact leverages are cheap."""
+def _copied(problem: Any, nonzero: Array, uses: int = 1) -> ArrayLinear | None:
+    """Return the problem over a dense copy of X, if work that has so many `uses` is cheap."""
     if isinstance(problem, ArrayLinear):
         return problem
     n, width, outputs = problem.n_rows, len(nonzero), problem.n_parameters - problem.n_penalised
-    cheap = n * min(n, width) ** 2 <= max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n * nonzero.sum())
+    cheap = n * min(n, width) ** 2 <= uses * max(_EXACT_WORK, _EXACT_WORK_PER_NONZERO * n * nonzero.sum())
     if not (cheap and n * width <= MOST_COPIED and n * outputs <= _MOST_SCORES):
         return None
     dataset, objective = problem.on_host(n, n)

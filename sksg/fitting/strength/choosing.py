@@ -36,14 +36,21 @@ class Chooser:
     """`observation` is as for `Curvature.dispersion`. `leave_one_out` prepares that estimate."""
 
     def __init__(
-        self, path: Path, strongest: int, observation: float, leave_one_out: Callable[[], HeldOutEstimate]
+        self,
+        path: Path,
+        levels: tuple[int, int],
+        observation: float,
+        leave_one_out: Callable[[], HeldOutEstimate],
+        uneven: bool,
     ) -> None:
-        self._path, self._problem, self._strongest = path, path.problem, strongest
-        self._observation, self._leave_one_out = observation, leave_one_out
+        """`levels` are the first to try and the strongest. `uneven` rows differ too much to be averaged."""
+        self._path, self._problem, (self._first, self._strongest) = path, path.problem, levels
+        self._observation, self._leave_one_out, self._uneven = observation, leave_one_out, uneven
+        self._per_parameter = 0.0
+        """What a parameter adds to the held-out loss, by the latest residuals."""
 
-    def choose(self, level: int) -> Choice:
-        """Start from this level."""
-        self._first = level
+    def choose(self) -> Choice:
+        level = self._first
         for _ in range(_MOST_MODELS):
             here = self._path.solve(level)
             self._measure_noise(here)
@@ -70,7 +77,7 @@ class Chooser:
         problem = self._problem
         most = _MOST_QUADRATIC_OPTIMISM if problem.loss.quadratic else _MOST_OPTIMISM
         optimism = self._per_parameter * problem.n_parameters
-        return self._has_matrix() and optimism <= most * self._size(here)
+        return self._has_matrix() and not self._uneven and optimism <= most * self._size(here)
 
     def _has_matrix(self) -> bool:
         size = self._problem.n_parameters
@@ -99,8 +106,11 @@ class Chooser:
         estimate = QuadraticEstimate(self._path, model, here, self._per_parameter)
         search = self._walked(estimate, level)
         # The signal may lie in the small difference of two columns, such as a start and an end time.
-        if min(search.trials) > WEAKEST and search.score(search.best) > search.score(WEAKEST):
-            search.walk(WEAKEST)
+        if min(search.trials) > WEAKEST:
+            if search.score(search.best) > search.score(WEAKEST):
+                search.walk(WEAKEST)
+            else:
+                del search.trials[WEAKEST]  # It would stretch the path's plot over ten empty decades.
         return search, estimate
 
     def _by_leaving_out(self, level: int, here: Evaluation) -> Choice:
@@ -121,7 +131,7 @@ class Chooser:
         search = self._walked(
             criterion, level, first if was_hard or not self._problem.loss.convex else WEAKEST
         )
-        if (far := self._far_minimum(search, here)) is not None:
+        if (far := self._beyond_the_walk(search, here)) is not None:
             search.walk(far)
         return Choice(search.conclude(), search.trials)
 
@@ -130,9 +140,9 @@ class Chooser:
         if not self._has_matrix():
             return None
         self._measure_noise(here := self._path.solve(search.best))
-        return self._far_minimum(search, here)
+        return self._beyond_the_walk(search, here)
 
-    def _far_minimum(self, search: Search, here: Evaluation) -> int | None:
+    def _beyond_the_walk(self, search: Search, here: Evaluation) -> int | None:
         """Return a much weaker level, if the Hessian shows that it gains more than overfitting can cost."""
         model, weakest = self._path.steps.hessian.matrix, min(search.trials)
         if not (model and self._has_matrix()) or weakest <= WEAKEST:

@@ -9,7 +9,6 @@ from sksg.core.problem import Array, Problem
 from sksg.fitting.strength.path import Path
 from sksg.fitting.strength.search import level_of
 
-_N_ALPHAS = 50
 _L1_RANGE, _WIDE_L1_RANGE, _L2_RANGE = (1, 1e-3), (1, 1e-2), (1e3, 1e-4)  # Times the largest gradient.
 _EMPTYING = 1e100
 _MARGIN = 1e-6  # Keeps the first weight at zero, despite the error in that gradient.
@@ -17,15 +16,15 @@ _RISE, _MOST_RISES = 1.1, 50
 
 
 def optima_along(
-    problem: Problem, unit: Penalty, alphas: Array | None, optimum: Callable[[float, Array], Array]
+    problem: Problem, unit: Penalty, alphas: Array | int, optimum: Callable[[float, Array], Array]
 ) -> tuple[Array, list[Array]]:
-    """`optimum(alpha, start)` fits one strength."""
+    """`optimum(alpha, start)` fits one strength. A number of `alphas` stands for a grid."""
     x, optima = problem.zeros(), []
-    if alphas is None:
+    if isinstance(alphas, int):
         first, x = _emptying_strength(problem, unit, optimum)
         wide = problem.n_rows * (problem.n_parameters - problem.n_penalised) < problem.n_penalised
         strongest, weakest = (_WIDE_L1_RANGE if wide else _L1_RANGE) if unit.l1 else _L2_RANGE
-        alphas = first * np.geomspace(strongest, weakest, _N_ALPHAS)
+        alphas = first * np.geomspace(strongest, weakest, alphas)
     for alpha in alphas:
         optima.append(x := optimum(float(alpha), x))
     return alphas, optima

@@ -17,7 +17,7 @@ LOG = []
 """Per event, a word and the bytes that cross: "up", "wait" or "launch"."""
 
 _WAITING = {"flatnonzero", "unique", "bincount"}
-_FUNCTIONS = "add arange ascontiguousarray bincount dot einsum flatnonzero fmax fmin hstack isfinite maximum"
+_FUNCTIONS = "add arange ascontiguousarray bincount dot flatnonzero fmax fmin hstack isfinite maximum"
 _FUNCTIONS += " array median minimum multiply ones ones_like searchsorted sort sqrt unique where zeros"
 _H100 = {
     "MemoryClockRate": 2619000,
@@ -235,9 +235,14 @@ fake = SimpleNamespace(
         ),
     ),
 )
-fake_sparse = SimpleNamespace(
-    csr_matrix=lambda parts, shape: DeviceCsr(sparse.csr_matrix(unwrapped(parts), shape))
-)
+
+
+def csr_array(parts, shape):
+    LOG.append(("wait", 0))  # CuPy reads the ends of `indptr`.
+    return DeviceCsr(sparse.csr_array(unwrapped(parts), shape))
+
+
+fake_sparse = SimpleNamespace(csr_array=csr_array)
 
 
 def to_device(values):

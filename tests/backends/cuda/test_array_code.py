@@ -49,3 +49,25 @@ def test_numbers_beyond_the_range_of_float32(size_of_X, size_of_y, standardize, 
         SGRegressor(penalty=None, standardize=standardize).fit(each, y) for each in (X, to_device(X))
     )
     assert_allclose(there.predict(to_device(X)).get(), here.predict(X), atol=1e-4 * size_of_y)
+
+
+def timestamps(task):
+    X, y = make(task, n=2000)
+    X[:, 0] = 1.7e9 + 3600 * X[:, 0]
+    return X.astype(np.float32), y
+
+
+def test_float32_gives_way_where_no_shift_can_stop_terms_from_cancelling(single, to_device):
+    X, y = timestamps("regression")
+    X = np.c_[X, np.ones(len(X), np.float32)]
+    here, there = (SGRegressor(penalty=None, fit_intercept=False).fit(each, y) for each in (X, to_device(X)))
+    assert there.score(X, y) == pytest.approx(here.score(X, y), abs=1e-5)
+
+
+def test_a_missing_time_stored_as_zero_spoils_neither_fit_nor_predictions(single, to_device):
+    X, y = timestamps("binary")
+    clean, X[0, 0], y[0] = estimator().fit(X, y), 0, 0
+    y = y if clean.coef_[0, 0] > 0 else np.append(1, y[1:])
+    model = estimator().fit(to_device(X), y)
+    assert model.score(X, y) > clean.score(X, y) - 0.01
+    assert_allclose(outputs(model, to_device(X)).get()[1:], outputs(model, X)[1:], atol=1e-5)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
@@ -157,6 +157,12 @@ def test_numpy_backend_takes_device_input(to_device):
             for each in (X, to_device(X))
         )
     )
+
+
+def test_groups_may_be_on_the_device(to_device):
+    (X, y), groups, model = make(), np.arange(60) % 6, SGClassifier(cv=GroupKFold(3))
+    expected = model.fit(X, y, groups=groups).alpha_
+    assert model.fit(*map(to_device, (X, y)), groups=to_device(groups)).alpha_ == expected
 
 
 def test_pipeline_and_search(to_device):

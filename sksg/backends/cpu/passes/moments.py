@@ -24,7 +24,7 @@ Sums = tuple[float, float, float, float]
 def column_moments(X: Any, weights: Array | None, members: Array | None, n_jobs: int | None = 1) -> Moments:
     """Return the statistics of the rows in `members`. A column with NaN or infinity has no finite mean."""
     if isinstance(X, np.ndarray) and (len(X) if members is None else len(members)) * X.shape[1] < _SMALL:
-        return arrays.column_moments(np, np.asarray, X, weights, members)
+        return arrays.column_moments(X, weights, members)
     rows, width = as_rows(X), X.shape[1]
     order = np.arange(X.shape[0], dtype=np.uint32) if members is None else members
     pivot = int(order[0] if weights is None else order[weights[order].argmax()])

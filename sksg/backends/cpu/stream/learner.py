@@ -90,6 +90,10 @@ class OnlineLearner:
     def _shares(self) -> Penalty:
         return Penalty(self._state.tally.item(at.L1), self._state.tally.item(at.L2))
 
+    @property
+    def has_automatic_alpha(self) -> bool:
+        return bool(self._state.tally[at.ALPHA_FACTOR])
+
     def set_alpha(self, alpha: float) -> None:
         """Let the closed form go on from this strength."""
         self._state.tally[at.ALPHA_FACTOR] *= alpha / self.alpha
