@@ -24,7 +24,6 @@ class Statistics(NamedTuple):
     sharing_limit: float = 0.0
     some_targets: tuple[Array, ...] = ()
     """Of each block. One block may hold all the gross ones, so the bulk is found from all together."""
-
     bulk: Moments | None = None
     """Of the features, with gross values pulled in."""
 
