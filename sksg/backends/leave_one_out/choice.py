@@ -16,7 +16,7 @@ _EXACT_WORK, _EXACT_WORK_PER_NONZERO = 4e7, 150
 # Of the rows whose leaving out is estimated. A dozen arrays hold a number per score, so those are limited
 # too, down to the rows that a mean needs.
 _LEAST_ROWS, _MOST_SCORES, _ROWS_FOR_A_MEAN = 1000, 2**20, 200
-_TRIALS = 4  # Of a typical search.
+_TRIALS = 8  # The fits and estimates of a typical search, which one decomposition replaces.
 _ROWS_PER_FEATURE = 5  # With more, one Hessian prices every strength, at less cost.
 
 

@@ -56,11 +56,12 @@ def main(n=4_000_000, d=20):
     X = rng.standard_normal((n, d), np.float32)
     y = X @ rng.standard_normal(d, np.float32) * 2 / d**0.5 + rng.logistic(size=n) > 0
     data = double.DeviceArray(X), double.DeviceArray(y)
-    for _ in range(2):  # The first compiles.
+    seconds = np.inf
+    for _ in range(4):  # The first compiles.
         double.LOG.clear()
         watch.calls, watch.seconds, start = 0, 0.0, perf_counter()
         SGClassifier().fit(*data)
-        seconds = perf_counter() - start - watch.seconds
+        seconds = min(seconds, perf_counter() - start - watch.seconds)
     counts = ", ".join(f"{double.count(word)} x {word}" for word in ("launch", "wait", "up"))
     print(f"{watch.calls} calls to CuPy, with {counts}. The largest transfer has {double.crossed():,} bytes.")
     print(f"{1e3 * seconds:.1f} ms on the host")
