@@ -133,7 +133,7 @@ def _path(sample: Sample) -> Path:
 
 
 def _rough_fit(sample: Sample, tol: float) -> Array:
-    plan = replace(sample.plan, earlier=None, start=None)
+    plan = replace(sample.plan, earlier=None, start=None, seed=0)  # So that the choice is repeatable.
     run = resumed(plan, sample)
     run.tol, run.average = tol, None
     for epoch in islice(plan.method.solver.epochs(sample.problem, run), _MOST_ROUGH_EPOCHS):
