@@ -1,5 +1,6 @@
 """The Hessian over a working set of coordinates, from a copy of just their columns."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,9 @@ class ColumnQuadratic:
         outputs: Array,
         features: Array,
         l2: float,
+        note_work: Callable[[float], None],
     ) -> None:
+        """`note_work` takes the entries that a product reads."""
         distinct, slots = np.unique(features, return_inverse=True)
         self._places = np.column_stack([slots, outputs])
         self._l2 = np.where(features < len(design.factor), l2, 0.0)
@@ -54,10 +57,12 @@ class ColumnQuadratic:
             np.divide(1, totals, out=totals, where=totals > 0) if coupled else None,
             np.zeros(len(order)) if coupled else None,
         )
+        self._note_work, self._column_size = note_work, self._store.columns.values.size / len(distinct)
         self.diagonal = self._l2 + 1e-200
         _add_diagonal(self._store, self._places, self.diagonal)
 
     def product(self, vector: Array, among: Array | None = None) -> Array:
+        self._note_work(len(vector) * self._column_size)
         out = vector * (self._l2 if among is None else self._l2[among])
         _add_product(self._store, self._places if among is None else self._places[among], vector, out)
         return out

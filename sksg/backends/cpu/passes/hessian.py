@@ -27,8 +27,18 @@ class CpuCurvature(SampledCurvature):
     def restricted(self, outputs: Array, features: Array, diagonal: Array) -> Quadratic:
         design = self._design._replace(rows=self._centred_rows)
         return ColumnQuadratic(
-            design, *self._rows_for_products(), self.coupled, outputs, features, self._problem.l2
+            design,
+            *self._rows_for_products(),
+            self.coupled,
+            outputs,
+            features,
+            self._problem.l2,
+            self._note_work,
         )
+
+    def _note_work(self, entries: float) -> None:
+        """Count it in rows, so that slow solves show when the whole matrix would pay."""
+        self._problem.evaluations += int(entries / (self._problem.row_size * self.n_outputs))
 
     def _gram(self, order: Array, weights: Array) -> Array:
         if self._costs.prefers_scattering():
