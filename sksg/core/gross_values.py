@@ -27,7 +27,7 @@ class Rule(NamedTuple):
 
 
 _FEATURES = Rule(tail=0.05, inflation=10)
-# The second is for a majority that the others dwarf. Near half, a robust loss itself breaks down.
+# The second acts on what the first leaves. Near half, a robust loss itself breaks down.
 _TARGETS = Rule(tail=0.25, inflation=2), Rule(tail=0.45, inflation=30)
 _MOST_TARGETS = 2**16  # Enough for their quantiles.
 _GLANCE = 32  # Rows, whose quartiles clear most columns.
@@ -95,11 +95,15 @@ def bulk_of_targets(moments: Moments, lines: Array) -> Moments:
     """For a robust loss, whose model takes no more notice of a gross target than of a large one."""
     mean, variance = moments.mean.copy(), moments.variance.copy()
     for k, plain in enumerate(moments.deviation()):
-        bulks = ((rule, *_winsorised(lines[:, k + 1], lines[:, 0], rule.tail)) for rule in _TARGETS)
-        scale, centre = min((rule.scale(plain, spread**0.5), centre) for rule, centre, spread, _ in bulks)
-        if scale < plain:
-            # The centre moves to the bulk's along with the scale.
-            mean[k], variance[k] = centre + (mean[k] - centre) * (scale / plain) ** 2, scale**2
+        for rule in _TARGETS:
+            centre, spread, _ = _winsorised(lines[:, k + 1], lines[:, 0], rule.tail)
+            if (scale := rule.scale(plain, spread**0.5)) < plain:
+                # The centre moves to the bulk's along with the scale.
+                mean[k], variance[k], plain = (
+                    centre + (mean[k] - centre) * (scale / plain) ** 2,
+                    scale**2,
+                    scale,
+                )
     return moments._replace(mean=mean, variance=variance)
 
 
