@@ -10,7 +10,12 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 from sksg import SGClassifier, SGRegressor, regularization_path, schedules, solvers
 from tests.samples import NAMES, estimator, make, outputs, short_budget
 
-SETTINGS = [*({"solver": name} for name in ("auto", *NAMES)), {"solver": "sgd", "learning_rate": "armijo"}]
+# The checks' classes are separable, so a solver that takes steps would use all of the default budget.
+SETTINGS = [
+    {"solver": "auto"},
+    *({"solver": name, "max_iter": 100} for name in NAMES),
+    {"solver": "sgd", "learning_rate": "armijo", "max_iter": 100},
+]
 EQUIVALENCE = [f"check_sample_weight_equivalence_on_{layout}_data" for layout in ("dense", "sparse")]
 
 
