@@ -99,11 +99,8 @@ def bulk_of_targets(moments: Moments, lines: Array) -> Moments:
             centre, spread, _ = _winsorised(lines[:, k + 1], lines[:, 0], rule.tail)
             if (scale := rule.scale(plain, spread**0.5)) < plain:
                 # The centre moves to the bulk's along with the scale.
-                mean[k], variance[k], plain = (
-                    centre + (mean[k] - centre) * (scale / plain) ** 2,
-                    scale**2,
-                    scale,
-                )
+                mean[k] = centre + (mean[k] - centre) * (scale / plain) ** 2
+                variance[k], plain = scale**2, scale
     return moments._replace(mean=mean, variance=variance)
 
 

@@ -6,15 +6,14 @@ import numpy as np
 from sksg.core.problem import Array
 
 _AS_IT_IS, _TRANSPOSED = 0, 1  # cuBLAS's operations.
-_FACTORS = [np.array([1, 0], dtype) for dtype in (np.float32, np.float64)]  # It takes them by address.
-_ADDRESSES = {pair.dtype: (pair.ctypes.data, pair[1:].ctypes.data) for pair in _FACTORS}
 
 
 def matmul(a: Array, b: Array) -> Array:
     """Both have three dimensions and one float dtype, and each of their matrices is contiguous one way."""
     (count, height, inner), width, dtype = a.shape, b.shape[2], a.dtype
     out, cublas = cupy.empty((count, height, width), dtype), cupy.cuda.cublas
-    handle, (one, zero) = cupy.cuda.get_cublas_handle(), _ADDRESSES[dtype]
+    handle, factors = cupy.cuda.get_cublas_handle(), np.array([1, 0], dtype)
+    one, zero = factors.ctypes.data, factors.ctypes.data + dtype.itemsize
     gemm = cublas.sgemmStridedBatched if dtype == np.float32 else cublas.dgemmStridedBatched
     # cuBLAS is column-major, so it is asked for the transpose: b' a'.
     (first, *left), (second, *right), (_, *result) = map(_transpose, (b, a, out))
@@ -24,8 +23,8 @@ def matmul(a: Array, b: Array) -> Array:
 
 def _transpose(stack: Array) -> tuple[int, int, int, int]:
     """Describe the transposes to cuBLAS: the operation, the address, the leading dimension and the stride."""
-    (_, height, width), address, size = stack.shape, stack.data.ptr, stack.itemsize  # type: ignore[attr-defined]
-    between, down, across = [stride // size for stride in stack.strides]
+    (_, height, width), address = stack.shape, stack.data.ptr  # type: ignore[attr-defined]
+    between, down, across = (stride // stack.itemsize for stride in stack.strides)
     if across == 1 or width == 1:
         return _AS_IT_IS, address, down if height > 1 else width, between
     return _TRANSPOSED, address, across, between
