@@ -14,9 +14,8 @@ from sksg.core.problem import Array
 _RARE, _LEAST_RARE_COLUMNS = 0.1, 50
 _LIKE_SIZE = 12  # The factor by which a column's own scale may differ from the shared one.
 _LIMITS = 2.0, 0.5  # On the share of non-zeros: none, and one that keeps out numeric columns of like size.
-_NORMALISED = (
-    1 / 2
-)  # The spread of the rows' L1 or squared L2 norms, over that of their numbers of non-zeros.
+# The spread of the rows' L1 or squared L2 norms, over that of their numbers of non-zeros.
+_NORMALISED = 1 / 2
 GLANCE = 200
 """The rows that it takes to tell."""
 
